@@ -1,0 +1,12 @@
+# Compiles text files into a library, so that the program needs no data folder at run time.
+function(pipeplan_embed target)
+  set(entries "")
+  foreach(file IN LISTS ARGN)
+    set(path "${CMAKE_CURRENT_SOURCE_DIR}/${file}")
+    file(READ "${path}" text)
+    string(APPEND entries "    {\"${file}\", R\"embedded(${text})embedded\"},\n")
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${path}")
+  endforeach()
+  configure_file(embedded.cpp.in embedded.cpp @ONLY)
+  target_sources(${target} PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp")
+endfunction()

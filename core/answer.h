@@ -1,0 +1,105 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/cluster.h"
+#include "core/json_view.h"
+#include "core/layer_table.h"
+#include "core/plan.h"
+#include "core/profile.h"
+#include "core/target.h"
+#include "core/trace.h"
+
+namespace pipeplan {
+
+// A model by its config, or by a table of its layers.
+struct ModelSource {
+  std::string name;
+  std::optional<JsonView> config;
+  LayerTable table;
+};
+
+// Everything that a prediction depends on, with no gaps left.
+struct Question {
+  ModelSource model;
+  Job job;
+  Cluster cluster;
+  Target target;
+  std::optional<std::string> operators;  // Set if they are not the target's own.
+  double margin = 0;
+};
+
+enum class Status {
+  optimal,
+  feasible,
+  infeasible,  // Proved.
+  unknown      // The budget ran out before any plan was found.
+};
+
+inline const Names<Status>& names_of(Status /*tag*/) {
+  static const Names<Status> names{{Status::optimal, "optimal"},
+                                   {Status::feasible, "feasible"},
+                                   {Status::infeasible, "infeasible"},
+                                   {Status::unknown, "unknown"}};
+  return names;
+}
+
+struct Outcome {
+  Plan plan;
+  Prediction prediction;
+};
+
+struct Baseline {
+  std::string name;
+  bool is_default = false;
+  std::vector<int> split;
+  std::optional<Outcome> outcome;  // Absent if the split leaves a stage empty.
+};
+
+// A change to a command line.
+struct FlagEdit {
+  std::string flags;                 // To add at its end.
+  std::vector<std::string> without;  // To take out.
+};
+
+// Another way to run the job, or a changed job.
+struct Option {
+  std::string description;
+  FlagEdit edit;
+  Job job;
+  Outcome outcome;
+  bool changes_training = false;
+};
+
+// What to paste to run a plan.
+struct Settings {
+  std::string destination;
+  std::vector<std::string> lines;
+  std::vector<std::string> launch;
+};
+
+struct Answer {
+  Question question;
+  Profile profile;
+  bool searched = false;
+  Status status = Status::unknown;
+  Outcome outcome;  // If nothing fits, the plan that comes closest.
+  std::optional<Duration> lower_bound;
+  std::string space;  // What the status and the bound speak of.
+  std::vector<std::string> reasons;
+  std::vector<Baseline> baselines;
+  std::vector<Option> alternatives;
+  std::vector<Option> remedies;
+  std::vector<std::string> assumptions;
+  std::vector<std::string> warnings;
+  Settings settings;
+};
+
+// Zero for a step that takes no time.
+inline double samples_per_second(const Job& job, Duration step) {
+  return step > Duration{} ? job.global_batch / to_seconds(step) : 0;
+}
+
+}  // namespace pipeplan

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/units.h"
+
+namespace pipeplan {
+
+// What a transfer achieves, not what the hardware is sold as.
+struct Link {
+  Bandwidth bandwidth;
+  Duration latency{};
+
+  auto operator<=>(const Link&) const = default;
+  Duration transfer_time(Bytes size) const { return latency + size / bandwidth; }
+};
+
+struct Gpu {
+  std::string type;
+  Bytes memory;
+  Bytes reserve;  // In use by other programs.
+  int node = 0;
+
+  // What a plan may use.
+  Bytes limit(double margin) const { return memory - memory.scaled(margin) - reserve; }
+};
+
+struct Node {
+  std::string host;     // Empty if not given.
+  Link link;            // Between two of its GPUs.
+  Bandwidth host_link;  // Between one GPU and host memory.
+  Bytes host_memory;
+  int nics = 1;
+};
+
+struct Cluster {
+  std::vector<Node> nodes;
+  std::vector<Gpu> gpus;  // As listed, node by node.
+  Link network;           // One NIC.
+
+  Link link(int from_gpu, int to_gpu) const;
+
+  // What a ring through these GPUs runs at.
+  Link ring(std::span<const int> members) const;
+
+  // The number that nvidia-smi gives the GPU on its node.
+  int local_index(int gpu) const;
+
+  std::vector<std::string> types() const;
+};
+
+// A ring all-reduce: each rank sends 2(n-1) pieces of 1/n of the data.
+Duration all_reduce_time(const Link& ring, int ranks, Bytes size);
+
+}  // namespace pipeplan

@@ -1,0 +1,123 @@
+#include "core/cluster_file.h"
+
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "core/limits.h"
+#include "core/quantity.h"
+
+namespace pipeplan {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+LinkSpec read_link(const std::optional<JsonView>& link) {
+  LinkSpec spec;
+  if (!link) return spec;
+  link->allow_only({"bandwidth", "latency"});
+  if (const auto bandwidth = link->find("bandwidth")) spec.bandwidth = bandwidth->bandwidth();
+  if (const auto latency = link->find("latency")) spec.latency = latency->duration();
+  return spec;
+}
+
+GpuEntry read_gpu(const JsonView& gpu) {
+  gpu.allow_only({"type", "memory", "reserve"});
+  GpuEntry entry{.type = gpu.at("type").text(), .place = gpu.place()};
+  if (const auto memory = gpu.find("memory")) entry.memory = memory->bytes();
+  if (const auto reserve = gpu.find("reserve")) entry.reserve = reserve->bytes();
+  return entry;
+}
+
+NodeSpec read_node(const JsonView& node) {
+  node.allow_only({"gpus", "link", "count", "host", "nics", "host_memory", "host_link",
+                   "pcie_generation", "pcie_lanes", "nvlinks"});
+  NodeSpec spec{.link = read_link(node.find("link"))};
+  for (const JsonView& gpu : node.at("gpus").items()) spec.gpus.push_back(read_gpu(gpu));
+  if (spec.gpus.empty()) node.at("gpus").fail("the node has no GPU", "list one, or drop the node");
+  if (const auto host = node.find("host")) spec.host = host->text();
+  if (const auto nics = node.find("nics")) spec.nics = nics->integer(1, 1024);
+  if (const auto memory = node.find("host_memory")) spec.host_memory = memory->bytes();
+  if (const auto link = node.find("host_link")) spec.host_link = link->bandwidth();
+  if (const auto value = node.find("pcie_generation")) {
+    spec.pcie_generation = value->integer(1, most_pcie_generation);
+  }
+  if (const auto value = node.find("pcie_lanes")) {
+    spec.pcie_lanes = value->integer(1, most_pcie_lanes);
+  }
+  if (const auto value = node.find("nvlinks")) spec.nvlinks = value->integer(0, most_nvlinks);
+  return spec;
+}
+
+std::string exact_rate(Bandwidth rate) { return fmt::format("{}B/s", rate.bytes_per_second); }
+
+void write_link(Json& parent, const char* key, const LinkSpec& link) {
+  if (link.bandwidth) parent[key]["bandwidth"] = exact_rate(*link.bandwidth);
+  if (link.latency) parent[key]["latency"] = fmt::format("{}ns", link.latency->count());
+}
+
+Json node_json(const NodeSpec& node) {
+  Json json;
+  if (!node.host.empty()) json["host"] = node.host;
+  for (const GpuEntry& gpu : node.gpus) {
+    Json& entry = json["gpus"].emplace_back(Json{{"type", gpu.type}});
+    if (gpu.memory) entry["memory"] = format_bytes_exactly(*gpu.memory);
+    if (gpu.reserve > Bytes{}) entry["reserve"] = format_bytes_exactly(gpu.reserve);
+  }
+  write_link(json, "link", node.link);
+  if (node.host_link) json["host_link"] = exact_rate(*node.host_link);
+  if (node.host_memory) json["host_memory"] = format_bytes_exactly(*node.host_memory);
+  for (const auto& [key, count] : {std::pair{"nics", node.nics},
+                                   {"pcie_generation", node.pcie_generation},
+                                   {"pcie_lanes", node.pcie_lanes},
+                                   {"nvlinks", node.nvlinks}}) {
+    if (count) json[key] = *count;
+  }
+  return json;
+}
+
+}  // namespace
+
+ClusterSpec read_cluster(const JsonView& file) {
+  file.allow_only({"nodes", "network"});
+  ClusterSpec spec{.network = read_link(file.find("network"))};
+  std::size_t gpus = 0;
+  for (const JsonView& entry : file.at("nodes").items()) {
+    const NodeSpec node = read_node(entry);
+    const std::optional<JsonView> count = entry.find("count");
+    const int alike = count ? count->integer(1, limits::gpus) : 1;
+    gpus += node.gpus.size() * alike;
+    if (gpus > limits::gpus) {
+      entry.fail(fmt::format("the cluster is over the limit of {} GPUs", limits::gpus),
+                 "list fewer");
+    }
+    spec.nodes.insert(spec.nodes.end(), alike, node);
+  }
+  if (spec.nodes.empty()) {
+    file.at("nodes").fail("there is no node", R"(add one, as in {"gpus": [{"type": "h100"}]})");
+  }
+  return spec;
+}
+
+Json cluster_json(const ClusterSpec& cluster) {
+  Json json;
+  Json& nodes = json["nodes"];
+  Json previous;
+  for (const NodeSpec& node : cluster.nodes) {
+    Json entry = node_json(node);
+    if (entry == previous) {
+      nodes.back()["count"] = nodes.back().value("count", 1) + 1;
+    } else {
+      nodes.push_back(entry);
+      previous = std::move(entry);
+    }
+  }
+  write_link(json, "network", cluster.network);
+  return json;
+}
+
+std::string cluster_file_text(const ClusterSpec& cluster) {
+  return cluster_json(cluster).dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace pipeplan

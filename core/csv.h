@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace pipeplan {
+
+struct CsvRow {
+  int line = 0;
+  std::vector<std::string> cells;
+};
+
+// RFC 4180, with blank rows dropped and cells trimmed. The separator is whichever of comma,
+// semicolon and tab comes first in the text.
+std::vector<CsvRow> parse_csv(std::string_view text, const std::string& file);
+
+}  // namespace pipeplan

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <stdexcept>
+#include <string>
+
+namespace pipeplan {
+
+// Something that the user can put right. It takes all three parts, so that none is forgotten.
+class InputError : public std::runtime_error {
+ public:
+  InputError(const std::string& place, const std::string& cause, const std::string& fix)
+      : std::runtime_error(place + ": " + cause + "\nfix: " + fix) {}
+
+  // The same error, inside some larger thing.
+  InputError(const std::string& outer_place, const InputError& inner)
+      : std::runtime_error(outer_place + ": " + inner.what()) {}
+};
+
+}  // namespace pipeplan

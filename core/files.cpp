@@ -1,0 +1,126 @@
+#include "core/files.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <cstring>
+#include <filesystem>
+#include <random>
+
+#include "core/error.h"
+#include "core/limits.h"
+#include "core/text.h"
+
+namespace pipeplan {
+namespace {
+
+class Descriptor {
+ public:
+  Descriptor(const std::string& path, int flags)
+      : number_(::open(path.c_str(), flags | O_CLOEXEC, 0666)) {}
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor() {
+    if (is_open()) ::close(number_);
+  }
+
+  bool is_open() const { return number_ >= 0; }
+  int number() const { return number_; }
+
+  bool write(std::string_view text) const {
+    while (!text.empty()) {
+      const ssize_t written = ::write(number_, text.data(), text.size());
+      if (written < 0) return false;
+      text.remove_prefix(written);
+    }
+    return true;
+  }
+
+ private:
+  int number_;
+};
+
+// Ctrl-C waits until the temporary file has been renamed or removed.
+class DeferredSignals {
+ public:
+  DeferredSignals() {
+    sigset_t deferred;
+    sigemptyset(&deferred);
+    for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGXFSZ}) sigaddset(&deferred, signal);
+    pthread_sigmask(SIG_BLOCK, &deferred, &previous_);
+  }
+  DeferredSignals(const DeferredSignals&) = delete;
+  DeferredSignals& operator=(const DeferredSignals&) = delete;
+  ~DeferredSignals() { pthread_sigmask(SIG_SETMASK, &previous_, nullptr); }
+
+ private:
+  sigset_t previous_{};
+};
+
+[[noreturn]] void refuse_read(const std::string& path) {
+  throw InputError(printable(path), fmt::format("cannot be read: {}", std::strerror(errno)),
+                   "check the path and its permissions");
+}
+
+[[noreturn]] void refuse_write(const std::string& path, int error) {
+  throw InputError(printable(path), fmt::format("cannot be written: {}", std::strerror(error)),
+                   "name a file in a folder that exists, is writable and has room");
+}
+
+}  // namespace
+
+std::string read_text_file(const std::string& path) {
+  const Descriptor file(path, O_RDONLY);
+  if (!file.is_open()) refuse_read(path);
+  std::string text;
+  std::array<char, 1 << 16> chunk{};
+  while (const ssize_t size = ::read(file.number(), chunk.data(), chunk.size())) {
+    if (size < 0) refuse_read(path);
+    text.append(chunk.data(), size);
+    if (std::ssize(text) > limits::file_bytes) {
+      throw InputError(printable(path), "the file is over the limit of 64 MiB",
+                       "check that this is the right file");
+    }
+  }
+  if (text.find('\0') != std::string::npos) {
+    throw InputError(printable(path), "the file is binary or UTF-16", "save it as UTF-8 text");
+  }
+  if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
+  return text;
+}
+
+void write_file_atomically(const std::string& path, std::string_view text) {
+  struct stat existing {};
+  const bool exists = ::stat(path.c_str(), &existing) == 0;
+  if (exists && !S_ISREG(existing.st_mode)) {
+    // A pipe or a device cannot be replaced, only written to.
+    const Descriptor stream(path, O_WRONLY);
+    if (!stream.is_open() || !stream.write(text)) refuse_write(path, errno);
+    return;
+  }
+  if (exists && ::access(path.c_str(), W_OK) != 0) refuse_write(path, errno);
+
+  std::error_code unresolved;
+  const std::filesystem::path target = std::filesystem::weakly_canonical(path, unresolved);
+  if (unresolved) refuse_write(path, unresolved.value());
+  const std::string temporary =
+      target.parent_path() / fmt::format(".pipeplan-{:08x}.tmp", std::random_device{}());
+
+  const DeferredSignals deferred;
+  const Descriptor file(temporary, O_WRONLY | O_CREAT | O_EXCL);
+  if (!file.is_open()) refuse_write(path, errno);
+  if (exists) ::fchmod(file.number(), existing.st_mode & 0777);
+  if (!file.write(text) || ::fsync(file.number()) != 0 ||
+      ::rename(temporary.c_str(), target.c_str()) != 0) {
+    const int error = errno;
+    ::unlink(temporary.c_str());
+    refuse_write(path, error);
+  }
+}
+
+}  // namespace pipeplan

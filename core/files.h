@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace pipeplan {
+
+// The whole file, without a UTF-8 byte-order mark.
+std::string read_text_file(const std::string& path);
+
+// Afterwards the file holds all of `text`, or is as it was and an InputError is thrown.
+void write_file_atomically(const std::string& path, std::string_view text);
+
+}  // namespace pipeplan

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+
+// Bounds on input, far above real jobs. They keep sums of times and bytes inside 64 bits.
+namespace pipeplan::limits {
+
+inline constexpr int layers = 1024;
+inline constexpr int gpus = 131072;
+inline constexpr int microbatches = 65536;
+inline constexpr int batch = 1 << 24;
+inline constexpr int dimension = 1 << 24;
+inline constexpr int lora_rank = 1 << 16;
+inline constexpr int stage_microbatches = 1 << 20;  // Stages times micro-batches in a simulation.
+inline constexpr int json_depth = 64;
+inline constexpr std::int64_t file_bytes = std::int64_t{64} << 20;
+inline constexpr std::int64_t bytes = std::int64_t{1} << 48;
+inline constexpr double seconds = 1e6;
+
+}  // namespace pipeplan::limits

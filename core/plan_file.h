@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+
+#include "core/answer.h"
+#include "core/cluster_spec.h"
+
+namespace pipeplan {
+
+inline constexpr const char* plan_format = "pipeplan/plan";
+inline constexpr int plan_format_version = 1;
+
+std::string plan_json(const Answer& answer);
+
+// The part of a plan file that its predictions can be made from again.
+struct StoredPlan {
+  ModelSource model;
+  Job job;
+  ClusterSpec cluster;
+  std::string target;
+  std::optional<std::string> operators;
+  double margin = 0;
+  Plan plan;
+};
+
+StoredPlan read_plan(const JsonView& file);
+
+}  // namespace pipeplan

@@ -1,0 +1,201 @@
+#include <nlohmann/json.hpp>
+
+#include "core/cluster_file.h"
+#include "core/plan_file.h"
+
+namespace pipeplan {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+template <typename Range, typename Convert>
+Json list_of(const Range& range, const Convert& convert) {
+  Json list = Json::array();
+  for (const auto& item : range) list.push_back(convert(item));
+  return list;
+}
+
+Json job_json(const Job& job) {
+  Json json{{"global_batch", job.global_batch},         {"micro_batch", job.micro_batch},
+            {"eval_micro_batch", job.eval_micro_batch}, {"weights", name_of(job.weights)},
+            {"compute", name_of(job.compute)},          {"optimizer", name_of(job.optimizer)}};
+  if (job.seq) json["seq"] = *job.seq;
+  if (job.resolution) json["resolution"] = format_resolution(*job.resolution);
+  if (job.frames) json["frames"] = *job.frames;
+  if (job.lora) json["lora"] = {{"rank", job.lora->rank}, {"targets", job.lora->targets}};
+  return json;
+}
+
+Json inputs_json(const Question& question) {
+  Json model{{"name", question.model.name}};
+  if (question.model.config) {
+    model["config"] = Json::parse(question.model.config->dump());
+  } else {
+    model["table"] = list_of(question.model.table, [](const LayerRow& row) { return row.cells; });
+  }
+  Json json{{"model", model},
+            {"job", job_json(question.job)},
+            {"cluster", cluster_json(spec_of(question.cluster))},
+            {"target", question.target.name},
+            {"margin", question.margin}};
+  if (question.operators) json["operators"] = *question.operators;
+  return json;
+}
+
+Json layout_json(const Plan& plan, const Job& job) {
+  return {{"split", plan.split()},
+          {"schedule", name_of(plan.schedule)},
+          {"tp", plan.stages().front().tensor_parallel},
+          {"pp", plan.stage_count()},
+          {"dp", plan.replicas()},
+          {"micro_batch", job.micro_batch},
+          {"microbatches", plan.microbatches()},
+          {"recompute", join(name_list(plan.recompute()), ",")},
+          {"swapped_blocks", plan.swapped_blocks()},
+          {"order", plan.gpu_order()}};
+}
+
+Json stage_json(const Stage& stage) {
+  return {{"first_layer", stage.first_layer},
+          {"end_layer", stage.end_layer},
+          {"recompute", name_of(stage.memory.recompute)},
+          {"swapped_blocks", stage.memory.swapped_blocks},
+          {"tp", stage.tensor_parallel},
+          {"gpus", stage.gpus}};
+}
+
+Json group_json(const ReplicaGroup& group) {
+  return {{"microbatches", group.microbatches}, {"stages", list_of(group.stages, stage_json)}};
+}
+
+Json device_json(const DevicePrediction& device, const Cluster& cluster) {
+  const Gpu& gpu = cluster.gpus[device.gpu];
+  Json memory;
+  for (const auto& [kind, name] : names_of(MemoryKind{})) memory[name] = device.peak[kind].count;
+  Json phases;
+  for (const auto& [phase, peak] : device.phase_peaks) phases[name_of(phase)] = peak.count;
+  return {{"index", device.gpu},
+          {"gpu", gpu.type},
+          {"node", gpu.node},
+          {"stage", device.stage},
+          {"replica", device.replica},
+          {"capacity_bytes", gpu.memory.count},
+          {"reserve_bytes", gpu.reserve.count},
+          {"limit_bytes", device.limit.count},
+          {"peak_bytes", device.peak.total().count},
+          {"fits", device.excess() <= Bytes{}},
+          {"peak_phase", name_of(device.peak_phase)},
+          {"memory", memory},
+          {"phase_peak_bytes", phases},
+          {"microbatches_in_flight", device.in_flight},
+          {"forward_s", to_seconds(device.forward)},
+          {"backward_s", to_seconds(device.backward)},
+          {"busy_s", to_seconds(device.busy)}};
+}
+
+Json host_json(const HostPrediction& host) {
+  return {{"node", host.node}, {"peak_bytes", host.peak.count}, {"limit_bytes", host.limit.count}};
+}
+
+Json layers_json(const Answer& answer) {
+  Json layers = Json::array();
+  for (const Stage& stage : answer.outcome.plan.stages()) {
+    const std::string& type = answer.question.cluster.gpus[stage.gpus.front()].type;
+    for (int index = stage.first_layer; index < stage.end_layer; ++index) {
+      const LayerInfo& layer = answer.profile.layers[index];
+      const LayerCost& cost = answer.profile.by_gpu.at(type).layers[index];
+      layers.push_back({{"index", index},
+                        {"name", layer.name},
+                        {"type", layer.type},
+                        {"gpu", type},
+                        {"parameters", layer.parameters},
+                        {"adapter_parameters", layer.adapter_parameters},
+                        {"forward_s", to_seconds(cost.forward)},
+                        {"backward_s", to_seconds(cost.backward)},
+                        {"static_bytes", cost.state.resident.total().count},
+                        {"saved_bytes", cost.memory.saved.count},
+                        {"output_bytes", cost.memory.output.count}});
+    }
+  }
+  return layers;
+}
+
+Json summary_json(const Outcome& outcome, const Job& job) {
+  const Prediction& prediction = outcome.prediction;
+  return {{"fits", prediction.fits()},
+          {"step_s", to_seconds(prediction.step)},
+          {"samples_per_s", samples_per_second(job, prediction.step)},
+          {"shortfall_bytes", std::max(prediction.excess(), Bytes{}).count},
+          {"layout", layout_json(outcome.plan, job)}};
+}
+
+Json baselines_json(const Answer& answer) {
+  Json baselines = Json::object();
+  for (const Baseline& baseline : answer.baselines) {
+    Json json{{"split", baseline.split},
+              {"fits", false},
+              {"step_s", nullptr},
+              {"default", baseline.is_default},
+              {"empty_stage", !baseline.outcome}};
+    if (baseline.outcome) {
+      json.update(summary_json(*baseline.outcome, answer.question.job));
+      json["peak_bytes"] =
+          list_of(baseline.outcome->prediction.devices,
+                  [](const DevicePrediction& device) { return device.peak.total().count; });
+    }
+    baselines[baseline.name] = json;
+  }
+  return baselines;
+}
+
+Json option_json(const Option& option) {
+  Json json{{"description", option.description}};
+  json.update(summary_json(option.outcome, option.job));
+  return json;
+}
+
+Json remedy_json(const Option& option) {
+  Json json = option_json(option);
+  json["flags"] = option.edit.flags;
+  json["without"] = option.edit.without;
+  json["changes_training"] = option.changes_training;
+  return json;
+}
+
+}  // namespace
+
+std::string plan_json(const Answer& answer) {
+  const Question& question = answer.question;
+  const Prediction& prediction = answer.outcome.prediction;
+  Json json{{"format", plan_format},
+            {"version", plan_format_version},
+            {"written_by", "pipeplan " PIPEPLAN_VERSION},
+            {"status", name_of(answer.status)}};
+  json.update(summary_json(answer.outcome, question.job));
+  json["lower_bound_s"] = answer.lower_bound ? Json(to_seconds(*answer.lower_bound)) : Json();
+  json["space"] = answer.space;
+  json["idle_share"] = prediction.idle_share();
+  json["costs"] = name_of(answer.profile.origin);
+  json["model"] = {{"name", question.model.name},
+                   {"parameters", answer.profile.parameters()},
+                   {"trainable_parameters", answer.profile.trainable_parameters()},
+                   {"layers", answer.profile.layer_count()}};
+  json["devices"] = list_of(prediction.devices, [&](const DevicePrediction& device) {
+    return device_json(device, question.cluster);
+  });
+  json["hosts"] = list_of(prediction.hosts, host_json);
+  json["reasons"] = answer.reasons;
+  json["baselines"] = baselines_json(answer);
+  json["alternatives"] = list_of(answer.alternatives, option_json);
+  json["remedies"] = list_of(answer.remedies, remedy_json);
+  json["assumptions"] = answer.assumptions;
+  json["warnings"] = answer.warnings;
+  json["settings"] = answer.settings.lines;
+  json["launch"] = answer.settings.launch;
+  json["layers"] = layers_json(answer);
+  json["groups"] = list_of(answer.outcome.plan.groups, group_json);
+  json["inputs"] = inputs_json(question);
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace pipeplan

@@ -1,0 +1,104 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/memory.h"
+
+namespace pipeplan {
+
+enum class LayerRole {
+  input,
+  block,   // Can be recomputed and swapped.
+  output,  // Ends in a loss.
+  logits,  // Ends in a loss over a vocabulary.
+};
+
+// What a layer is, on any GPU.
+struct LayerInfo {
+  std::string name;
+  std::string type;  // What `type:REGEX` matches.
+  LayerRole role = LayerRole::block;
+  std::int64_t parameters = 0;  // Its own: no adapters, and no weights tied to an earlier layer.
+  std::int64_t tied_parameters = 0;
+  std::int64_t adapter_parameters = 0;
+  bool frozen = false;      // Only its adapters are trained.
+  double nominal_cost = 0;  // What Nanotron's partitioner takes it to cost.
+};
+
+// What parameters cost, whatever the batch.
+struct StateCost {
+  MemoryUse resident;
+  Bytes gradients;          // Summed over replicas each step.
+  Bytes optimizer_scratch;  // Needed for all parameters at once during the update.
+  Bytes tensor_scratch;     // Needed for one tensor at a time during the update.
+  Bytes load_scratch;       // A tensor as read, before it is quantised.
+  Duration optimizer{};
+};
+
+// What one micro-batch of a layer keeps and needs.
+struct ActivationMemory {
+  Bytes saved;            // From its forward to its backward,
+  Bytes saved_input;      // of which this much came from the layer before.
+  Bytes checkpoint;       // What is kept instead if the layer is recomputed.
+  Bytes forward_working;  // Above `saved`, at the worst moment of each pass.
+  Bytes backward_working;
+  Bytes inference_working;  // The peak of a forward that saves nothing.
+  Bytes output;             // All that crosses a cut after the layer,
+  Bytes carried;            // of which this much also passes the next layer by.
+  Bytes output_gradient;    // What comes back across that cut.
+};
+
+struct LayerCost {
+  Duration forward{};
+  Duration backward{};
+  StateCost state;
+  ActivationMemory memory;
+  Bytes swappable;  // Frozen weights that can wait in host memory,
+  Bytes pinned;     // and what they take there.
+};
+
+struct GpuProfile {
+  std::vector<LayerCost> layers;
+  std::optional<StateCost> tied_copy;  // For a stage with the last layer but not the first.
+};
+
+enum class Origin { estimated, table };
+
+inline const Names<Origin>& names_of(Origin /*tag*/) {
+  static const Names<Origin> names{{Origin::estimated, "estimated"}, {Origin::table, "table"}};
+  return names;
+}
+
+// The costs of a model's layers for one job, on each GPU type of a cluster.
+struct Profile {
+  Origin origin = Origin::estimated;
+  std::vector<LayerInfo> layers;
+  std::map<std::string, GpuProfile> by_gpu;
+  // False if the layers may be recomputing already, so that a search must take them as they are.
+  bool knows_checkpoints = true;
+
+  int layer_count() const { return static_cast<int>(layers.size()); }
+  int block_count() const {
+    return static_cast<int>(std::ranges::count(layers, LayerRole::block, &LayerInfo::role));
+  }
+
+  std::int64_t parameters() const {
+    std::int64_t count = 0;
+    for (const LayerInfo& layer : layers) count += layer.parameters;
+    return count;
+  }
+
+  std::int64_t trainable_parameters() const {
+    std::int64_t count = 0;
+    for (const LayerInfo& layer : layers) {
+      count += layer.adapter_parameters + (layer.frozen ? 0 : layer.parameters);
+    }
+    return count;
+  }
+};
+
+}  // namespace pipeplan

@@ -1,0 +1,166 @@
+#include "core/quantity.h"
+
+#include <fmt/core.h>
+
+#include <charconv>
+#include <map>
+#include <optional>
+
+#include "core/error.h"
+#include "core/limits.h"
+#include "core/text.h"
+
+namespace pipeplan {
+namespace {
+
+struct Reading {
+  double number = 0;
+  std::string unit;
+};
+
+Reading read(std::string_view typed, const std::string& place, const std::string& fix) {
+  const std::string_view text = trim(typed);
+  Reading reading;
+  const char* last = text.data() + text.size();
+  const auto [end, error] = std::from_chars(text.data(), last, reading.number);
+  if (error != std::errc{} || !std::isfinite(reading.number)) {
+    throw InputError(place, text.empty() ? "the value is empty" : quote(text) + " is not a number",
+                     fix);
+  }
+  if (reading.number < 0) throw InputError(place, quote(text) + " is negative", fix);
+  reading.unit = trim({end, last});
+  return reading;
+}
+
+[[noreturn]] void refuse_unit(std::string_view text, const std::string& place,
+                              const std::string& fix) {
+  throw InputError(place, quote(text) + " is not a number with a known unit", fix);
+}
+
+std::optional<double> prefix_factor(std::string_view prefix) {
+  static const std::map<std::string, double> factors{
+      {"", 1},        {"k", 1e3},     {"m", 1e6},     {"g", 1e9},    {"t", 1e12},
+      {"ki", 0x1p10}, {"mi", 0x1p20}, {"gi", 0x1p30}, {"ti", 0x1p40}};
+  const auto found = factors.find(lowercase(prefix));
+  return found == factors.end() ? std::nullopt : std::optional(found->second);
+}
+
+bool remove_suffix(std::string& text, std::string_view suffix) {
+  if (!lowercase(text).ends_with(suffix)) return false;
+  text.resize(text.size() - suffix.size());
+  return true;
+}
+
+}  // namespace
+
+Bytes parse_bytes(std::string_view text, const std::string& place) {
+  const std::string fix = "write a size such as 16GiB, 1.5GB or 512";
+  Reading reading = read(text, place, fix);
+  remove_suffix(reading.unit, "b");
+  const std::optional<double> factor = prefix_factor(reading.unit);
+  if (!factor) refuse_unit(text, place, fix);
+  const double bytes = reading.number * *factor;
+  if (bytes > limits::bytes) {
+    throw InputError(place, quote(text) + " is over the limit of 256 TiB", fix);
+  }
+  return {std::llround(bytes)};
+}
+
+Bandwidth parse_bandwidth(std::string_view text, const std::string& place) {
+  const std::string fix = "write a rate such as 12GB/s (bytes) or 100Gb/s (bits)";
+  Reading reading = read(text, place, fix);
+  std::string& unit = reading.unit;
+  if (!remove_suffix(unit, "/s")) remove_suffix(unit, "ps");
+  const bool in_bits = remove_suffix(unit, "bit") || remove_suffix(unit, "be") ||
+                       (unit.ends_with('b') && remove_suffix(unit, "b"));
+  // "100G" could be bits or bytes, so it is refused.
+  if (!in_bits && !unit.empty() && !remove_suffix(unit, "b")) refuse_unit(text, place, fix);
+  const std::optional<double> factor = prefix_factor(unit);
+  if (!factor) refuse_unit(text, place, fix);
+  const double rate = reading.number * *factor / (in_bits ? 8 : 1);
+  if (rate < 1 || rate > 1e30) throw InputError(place, quote(text) + " is not a usable rate", fix);
+  return {rate};
+}
+
+Duration parse_duration(std::string_view text, const std::string& place) {
+  static const std::map<std::string, double> factors{
+      {"", 1}, {"s", 1}, {"ms", 1e-3}, {"us", 1e-6}, {"µs", 1e-6}, {"μs", 1e-6}, {"ns", 1e-9}};
+  const std::string fix = "write a time such as 0.25 (seconds), 3ms or 10us";
+  const Reading reading = read(text, place, fix);
+  const auto factor = factors.find(lowercase(reading.unit));
+  if (factor == factors.end()) refuse_unit(text, place, fix);
+  const double seconds = reading.number * factor->second;
+  if (seconds > limits::seconds) {
+    throw InputError(place, quote(text) + " is over the limit of a million seconds", fix);
+  }
+  return from_seconds(seconds);
+}
+
+double parse_share(std::string_view text, const std::string& place) {
+  const std::string fix = "write a share under 100%, such as 3% or 0.03";
+  const Reading reading = read(text, place, fix);
+  if (!reading.unit.empty() && reading.unit != "%") refuse_unit(text, place, fix);
+  const double share = reading.unit.empty() ? reading.number : reading.number / 100;
+  if (share >= 1) throw InputError(place, quote(text) + " is 100% or more", fix);
+  return share;
+}
+
+std::int64_t parse_count(std::string_view text, const std::string& place, std::int64_t least,
+                         std::int64_t most) {
+  const std::string fix =
+      fmt::format("write a whole number from {} to {}", least, format_count(most));
+  const Reading reading = read(text, place, fix);
+  if (!reading.unit.empty() || reading.number != std::floor(reading.number)) {
+    throw InputError(place, quote(text) + " is not a whole number", fix);
+  }
+  if (reading.number < static_cast<double>(least) || reading.number > static_cast<double>(most)) {
+    throw InputError(place, quote(text) + " is out of range", fix);
+  }
+  return static_cast<std::int64_t>(reading.number);
+}
+
+int parse_int(std::string_view text, const std::string& place, int least, int most) {
+  return static_cast<int>(parse_count(text, place, least, most));
+}
+
+SizeUnit unit_for(Bytes size) {
+  SizeUnit unit{"B", {1}};
+  for (const char* name : {"KiB", "MiB", "GiB", "TiB"}) {
+    if (std::abs(size.count) >= unit.size.count * 1024) unit = {name, unit.size * 1024};
+  }
+  return unit;
+}
+
+std::string format_bytes(Bytes size) {
+  const SizeUnit unit = unit_for(size);
+  const double value = size.real() / unit.size.real();
+  const bool has_tenths = unit.size.count > 1 && std::abs(value) < 100;
+  return fmt::format("{:.{}f} {}", value, has_tenths ? 1 : 0, unit.name);
+}
+
+std::string format_bytes_exactly(Bytes size) {
+  const Bytes lowest_bit{size.count & -size.count};
+  const SizeUnit unit = unit_for(lowest_bit);
+  return fmt::format("{}{}", size.count / unit.size.count, unit.size.count > 1 ? unit.name : "");
+}
+
+std::string format_bandwidth(Bandwidth rate) {
+  const double gigabytes = rate.bytes_per_second / 1e9;
+  return fmt::format("{:.{}g} GB/s", gigabytes, gigabytes < 999 ? 3 : 5);
+}
+
+std::string format_duration(Duration time) {
+  const double seconds = to_seconds(time);
+  if (seconds >= 100) return fmt::format("{:.0f} s", seconds);
+  if (seconds >= 0.9995) return fmt::format("{:.3g} s", seconds);
+  if (seconds >= 0.9995e-3) return fmt::format("{:.3g} ms", seconds * 1e3);
+  return fmt::format("{:.3g} us", seconds * 1e6);
+}
+
+std::string format_count(std::int64_t count) {
+  std::string digits = std::to_string(count);
+  for (auto at = std::ssize(digits) - 3; at > 0; at -= 3) digits.insert(at, ",");
+  return digits;
+}
+
+}  // namespace pipeplan

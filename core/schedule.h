@@ -1,0 +1,74 @@
+#pragma once
+
+#include <vector>
+
+#include "core/names.h"
+
+namespace pipeplan {
+
+enum class ScheduleKind { one_f_one_b, gpipe };
+
+inline const Names<ScheduleKind>& names_of(ScheduleKind /*tag*/) {
+  static const Names<ScheduleKind> names{{ScheduleKind::one_f_one_b, "1f1b"},
+                                         {ScheduleKind::gpipe, "gpipe"},
+                                         {ScheduleKind::gpipe, "afab"}};
+  return names;
+}
+
+enum class Pass { forward, backward };
+
+struct Action {
+  Pass pass = Pass::forward;
+  int stage = 0;
+  int microbatch = 0;
+
+  bool operator==(const Action&) const = default;
+};
+
+// The order in which each rank of a pipeline computes.
+struct Schedule {
+  std::vector<std::vector<Action>> by_rank;
+};
+
+// A schedule with its communication written out: what each rank does in one step.
+enum class Step {
+  forward,
+  backward,
+  send_activation,
+  receive_activation,
+  send_gradient,
+  receive_gradient,
+  reduce_tied,       // Between the first stage and the last.
+  reduce_gradients,  // Among a stage's replicas.
+  reduce_norm,       // Among all ranks, for gradient clipping.
+  optimizer
+};
+
+inline const Names<Step>& names_of(Step /*tag*/) {
+  using enum Step;
+  static const Names<Step> names{{forward, "forward"},
+                                 {backward, "backward"},
+                                 {send_activation, "send_activation"},
+                                 {receive_activation, "receive_activation"},
+                                 {send_gradient, "send_gradient"},
+                                 {receive_gradient, "receive_gradient"},
+                                 {reduce_tied, "reduce_tied"},
+                                 {reduce_gradients, "reduce_gradients"},
+                                 {reduce_norm, "reduce_norm"},
+                                 {optimizer, "optimizer"}};
+  return names;
+}
+
+struct Instruction {
+  Step step = Step::forward;
+  int stage = 0;
+  int microbatch = 0;
+
+  bool operator==(const Instruction&) const = default;
+};
+
+struct Program {
+  std::vector<std::vector<Instruction>> by_rank;
+};
+
+}  // namespace pipeplan

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "core/memory.h"
+
+namespace pipeplan {
+
+// All that the simulator needs to time a stage.
+struct StageTiming {
+  Duration forward{};
+  Duration backward{};  // With any recomputation.
+  Duration optimizer{};
+  Bytes output;  // Sent to the next stage for each micro-batch.
+  Bytes output_gradient;
+  Bytes gradients;       // Summed over replicas.
+  Bytes tied_gradients;  // Summed between the first stage and the last.
+};
+
+struct StageMemory {
+  MemoryUse resident;  // Held for the whole step.
+  MemoryUse saved;     // Held for each micro-batch in flight.
+  // The most that each of these holds above `resident`. A pass's figure includes its own `saved`.
+  MemoryUse forward;
+  MemoryUse backward;
+  MemoryUse optimizer_step;
+  MemoryUse evaluation;
+  MemoryUse loading;  // In all: gradients and optimizer state do not exist yet.
+  double slack = 0;   // What the allocator wastes, as a share of the bytes that come and go.
+  Bytes host;
+};
+
+// These layers on this GPU with these memory choices.
+struct StageCost {
+  StageTiming timing;
+  StageMemory memory;
+};
+
+}  // namespace pipeplan

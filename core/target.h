@@ -1,0 +1,75 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "core/job.h"
+#include "core/plan.h"
+
+namespace pipeplan {
+
+enum class Implementation {
+  fused,   // One kernel, which saves the least.
+  eager,   // A PyTorch call for each arithmetic step.
+  upcast,  // Eager, on an fp32 copy of the input.
+};
+
+// By operator name. An operator that is not listed is fused.
+using Implementations = std::map<std::string, Implementation, std::less<>>;
+
+enum class Transfer {
+  delay,       // Occupies nobody.
+  overlapped,  // Runs beside compute; one connection carries one message at a time.
+  blocking,    // Both ranks stop until it is over.
+};
+
+// A framework as data: what it can express and how it behaves. The defaults are those of the
+// textbook machine.
+struct Target {
+  std::string name;
+
+  // What it can express. An empty list allows everything.
+  std::vector<std::string> families;
+  std::vector<ScheduleKind> schedules;
+  std::vector<DType> weight_types;
+  bool chooses_lora_targets = true;
+  bool recomputes_per_stage = true;
+  bool swaps_blocks = false;  // With one stage and an adapter only.
+
+  // What it does when the user does not say.
+  int default_microbatches = 8;
+  Recompute default_recompute = Recompute::none;
+  std::string default_partition = "uniform";
+  bool partition_counts_frozen = false;
+  double default_margin = 0;
+  std::vector<std::string> assumptions;
+
+  // Time.
+  Implementations implementations;
+  Transfer transfer = Transfer::delay;
+  bool steps_optimizer = false;
+  bool fuses_optimizer = true;
+  bool inputs_need_gradients = false;
+  Duration host_time_per_kernel{};
+
+  // Memory.
+  bool keeps_master_weights = true;
+  bool counts_working_memory = false;
+  bool quantises_on_device = false;
+  int input_copies = 0;     // Of what a stage receives, for each micro-batch in flight.
+  int receive_buffers = 0;  // On each connection.
+  Bytes reduce_bucket;      // Gradients are copied into one to be summed over replicas.
+  Bytes context;
+  Bytes communicator;
+  Bytes host_process;
+  double resident_slack = 0;
+  double transient_slack = 0;
+
+  template <typename Value>
+  static bool allows(const std::vector<Value>& list, const Value& value) {
+    return list.empty() || std::ranges::count(list, value) > 0;
+  }
+};
+
+}  // namespace pipeplan

@@ -1,0 +1,116 @@
+#include "core/text.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cctype>
+#include <numeric>
+
+namespace pipeplan {
+namespace {
+
+std::size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<std::size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : from) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t i = 1; i < row.size(); ++i) {
+      const std::size_t replace = diagonal + (letter == to[i - 1] ? 0 : 1);
+      diagonal = row[i];
+      row[i] = std::min({replace, row[i] + 1, row[i - 1] + 1});
+    }
+  }
+  return row.back();
+}
+
+constexpr std::size_t longest_quotation = 80;
+
+}  // namespace
+
+std::string lowercase(std::string_view text) {
+  std::string result(text);
+  for (char& letter : result) {
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  }
+  return result;
+}
+
+std::string_view trim(std::string_view text) {
+  constexpr std::string_view blanks = " \t\r\n";
+  const std::size_t first = text.find_first_not_of(blanks);
+  if (first == std::string_view::npos) return {};
+  return text.substr(first, text.find_last_not_of(blanks) - first + 1);
+}
+
+std::vector<std::string> split(std::string_view text, std::string_view separators) {
+  std::vector<std::string> parts;
+  while (true) {
+    const std::size_t end = text.find_first_of(separators);
+    parts.emplace_back(trim(text.substr(0, end)));
+    if (end == std::string_view::npos) return parts;
+    text.remove_prefix(end + 1);
+  }
+}
+
+std::string join(const std::vector<std::string>& parts, std::string_view separator) {
+  std::string result;
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    if (i > 0) result += separator;
+    result += parts[i];
+  }
+  return result;
+}
+
+std::string join(const std::vector<int>& numbers, std::string_view separator) {
+  std::vector<std::string> parts;
+  parts.reserve(numbers.size());
+  for (const int number : numbers) parts.push_back(std::to_string(number));
+  return join(parts, separator);
+}
+
+std::string counted(int count, std::string_view noun) {
+  const std::string_view plural = noun.ends_with("ch") ? "es" : "s";
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : plural);
+}
+
+std::string printable(std::string_view text) {
+  std::string result;
+  for (const char letter : text) {
+    const auto code = static_cast<unsigned char>(letter);
+    result += code < 0x20 || code == 0x7f ? fmt::format("\\x{:02x}", code) : std::string(1, letter);
+  }
+  return result;
+}
+
+std::string quote(std::string_view text) {
+  return fmt::format("'{}{}'", printable(text.substr(0, longest_quotation)),
+                     text.size() > longest_quotation ? "..." : "");
+}
+
+std::string shell_word(std::string_view text) {
+  const auto is_plain = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 ||
+           std::string_view("_-.,:/=+@%").find(static_cast<char>(letter)) != std::string_view::npos;
+  };
+  if (!text.empty() && std::ranges::all_of(text, is_plain)) return std::string(text);
+  std::string result = "'";
+  for (const char letter : text) result += letter == '\'' ? "'\\''" : std::string(1, letter);
+  return result + "'";
+}
+
+std::string suggest(std::string_view name, const std::vector<std::string>& choices) {
+  const std::string typed = lowercase(name.substr(0, longest_quotation));
+  std::vector<std::string> nearest = choices;
+  const auto distance = [&](const std::string& choice) { return edit_distance(typed, choice); };
+  std::ranges::stable_sort(nearest, {}, distance);
+  const bool is_close = !nearest.empty() && distance(nearest[0]) <= 1 + typed.size() / 4;
+  const std::string guess = is_close ? fmt::format("did you mean {}? ", quote(nearest[0])) : "";
+  constexpr std::size_t most_listed = 20;
+  if (choices.size() <= most_listed) {
+    return fmt::format("{}{} one of: {}", guess, is_close ? "Use" : "use", join(choices));
+  }
+  nearest.resize(5);
+  return fmt::format("{}{} nearest are {}", guess, is_close ? "The" : "the", join(nearest));
+}
+
+}  // namespace pipeplan

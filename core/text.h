@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace pipeplan {
+
+std::string lowercase(std::string_view text);
+std::string_view trim(std::string_view text);
+
+// Cuts at any of the separators, and trims each part. Empty parts are kept.
+std::vector<std::string> split(std::string_view text, std::string_view separators);
+
+std::string join(const std::vector<std::string>& parts, std::string_view separator = ", ");
+std::string join(const std::vector<int>& numbers, std::string_view separator = ", ");
+
+// "1 stage", "2 stages".
+std::string counted(int count, std::string_view noun);
+
+// Users' text for a terminal: control characters cannot move the cursor or start a line.
+std::string printable(std::string_view text);
+
+// Users' text for a message: printable, shortened and in quotes.
+std::string quote(std::string_view text);
+
+// One word for a POSIX shell, whatever it holds.
+std::string shell_word(std::string_view text);
+
+// The fix for a name that is not among the choices: the nearest of them, then all.
+std::string suggest(std::string_view name, const std::vector<std::string>& choices);
+
+}  // namespace pipeplan

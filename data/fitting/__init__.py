@@ -1,0 +1,1 @@
+"""Fits the constants of data/kernels.json to published kernel and collective timings."""
