@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "core/json_view.h"
+#include "model/operations.h"
+
+namespace pipeplan {
+
+// A config.json. Each reader takes the family's default, for a key that is missing or null.
+class Config {
+ public:
+  explicit Config(JsonView json) : json_(std::move(json)) {}
+
+  const JsonView& json() const { return json_; }
+
+  std::int64_t size(const std::string& key, std::int64_t fallback) const;
+  int blocks(const std::string& key, int fallback) const;
+  bool flag(const std::string& key, bool fallback) const;
+  Function function(const std::string& key, Function fallback) const;
+
+  // For keys where a null means "off" rather than "default".
+  std::int64_t size_or_zero(const std::string& key, std::int64_t fallback) const;
+  bool is_positive(const std::string& key, bool fallback) const;
+
+  // `other` if the config has that spelling of the key, otherwise `key`.
+  std::string spelling(const std::string& key, const std::string& other) const;
+
+  // whole / parts, which must come out even.
+  std::int64_t divide(const std::string& whole_name, std::int64_t whole,
+                      const std::string& parts_name, std::int64_t parts) const;
+
+  // Refuses a variant that has no graph, rather than plan the wrong model.
+  void refuse_if(bool is_set, const std::string& key, const std::string& variant) const;
+
+ private:
+  JsonView json_;
+};
+
+}  // namespace pipeplan

@@ -1,0 +1,169 @@
+#include "model/families/decoder.h"
+
+#include <fmt/core.h>
+
+namespace pipeplan {
+namespace {
+
+class DecoderBuilder {
+ public:
+  DecoderBuilder(const Decoder& decoder, GraphBuilder& graph)
+      : model_(decoder),
+        graph_(graph),
+        tokens_{graph.job().micro_batch, graph.job().seq.value_or(1)},
+        embedding_width_(decoder.embedding_width > 0 ? decoder.embedding_width : decoder.hidden) {}
+
+  void build() {
+    TensorId x = embed();
+    for (std::size_t i = 0; i < model_.blocks.size(); ++i) x = block(i, x);
+    head(x);
+  }
+
+ private:
+  TensorId embed() {
+    graph_.begin_layer("embedding", "Embedding", LayerRole::input);
+    graph_.set_nominal_cost(0);
+    TensorId x = graph_.apply("embed_tokens", Embedding{model_.vocab, embedding_width_},
+                              {graph_.input("tokens", tokens_, DType::int64)});
+    if (model_.scales_embedding) x = graph_.apply("scale", Scale{}, {x});
+    if (embedding_width_ != model_.hidden) x = graph_.linear("project_in", x, {model_.hidden});
+    if (model_.positions > 0) {
+      const TensorId places =
+          graph_.apply("embed_positions", Embedding{model_.positions, model_.hidden},
+                       {graph_.input("positions", {1, tokens_[1]}, DType::int64)});
+      x = graph_.apply("add_positions", Add{}, {x, places});
+    }
+    return model_.embedding_dropout ? graph_.apply("dropout", Dropout{}, {x}) : x;
+  }
+
+  TensorId block(std::size_t index, TensorId x) {
+    graph_.begin_layer(fmt::format("layers.{}", index), "TransformerDecoderBlock",
+                       LayerRole::block);
+    // Nanotron's formula, which knows nothing of shared key heads or experts.
+    const auto hidden = static_cast<double>(model_.hidden);
+    graph_.set_nominal_cost(4 * hidden * hidden + 3 * hidden * static_cast<double>(model_.ffn));
+
+    const DecoderBlock& spec = model_.blocks[index];
+    const TensorId attended = join("attention", x, attention(enter("attention", x), spec.window));
+    const bool is_parallel = model_.norm_placement == NormPlacement::parallel;
+    const TensorId mlp_input = enter("mlp", is_parallel ? x : attended);
+    return join("mlp", attended, spec.experts ? experts(mlp_input, *spec.experts) : mlp(mlp_input));
+  }
+
+  TensorId enter(const std::string& branch, TensorId x) {
+    if (model_.norm_placement == NormPlacement::after) return x;
+    return graph_.apply(branch + "_norm", model_.norm, {x});
+  }
+
+  TensorId join(const std::string& branch, TensorId residual, TensorId y) {
+    if (model_.norm_placement == NormPlacement::around) {
+      Operation norm = model_.norm;
+      if (auto* rms = std::get_if<RmsNorm>(&norm)) rms->feeds_residual = !model_.residual_dropout;
+      y = graph_.apply(branch + "_out_norm", norm, {y});
+    }
+    if (model_.residual_dropout) y = graph_.apply(branch + "_dropout", Dropout{}, {y});
+    const TensorId sum = graph_.apply(branch + "_add", Add{}, {residual, y});
+    if (model_.norm_placement != NormPlacement::after) return sum;
+    return graph_.apply(branch + "_norm", model_.norm, {sum});
+  }
+
+  Linear last_of_branch(bool bias) const {
+    return {.width = model_.hidden,
+            .bias = bias,
+            .feeds_residual =
+                model_.norm_placement != NormPlacement::around && !model_.residual_dropout};
+  }
+
+  std::vector<TensorId> project_qkv(TensorId x) {
+    const std::int64_t query = model_.heads * model_.head_dim;
+    const std::int64_t key = model_.kv_heads * model_.head_dim;
+    const bool bias = model_.qkv_bias;
+    if (model_.names.qkv.empty()) {
+      return {graph_.linear("self_attn.q_proj", x, {query, bias}, {{"q"}}),
+              graph_.linear("self_attn.k_proj", x, {key, bias}, {{"k"}}),
+              graph_.linear("self_attn.v_proj", x, {key, bias}, {{"v"}})};
+    }
+    const TensorId all =
+        graph_.linear(model_.names.qkv, x, {query + 2 * key, bias}, {{"q", "k", "v"}});
+    return graph_.apply_many("split_qkv", Split{{query, key, key}}, {all});
+  }
+
+  TensorId attention(TensorId x, std::int64_t window) {
+    std::vector<TensorId> qkv = project_qkv(x);
+    for (const auto& [index, name] : {std::pair{0, "self_attn.q"}, std::pair{1, "self_attn.k"}}) {
+      TensorId& part = qkv[index];
+      if (model_.qk_norm) {
+        part = graph_.apply(std::string(name) + "_norm", RmsNorm{model_.head_dim}, {part});
+      }
+      if (model_.positions == 0) {
+        part = graph_.apply(std::string(name) + "_rotary", Rotary{}, {part});
+      }
+    }
+    TensorId y = graph_.apply("self_attn", Attention{model_.heads, true, window}, qkv);
+    if (model_.orders_by_head) y = graph_.apply("self_attn.reorder", Reorder{}, {y});
+    return graph_.linear(model_.names.attention_out, y, last_of_branch(model_.out_bias), {{"o"}});
+  }
+
+  TensorId mlp(TensorId x) {
+    const DecoderNames& names = model_.names;
+    const Linear up{model_.ffn, model_.mlp_bias};
+    std::vector<TensorId> halves;
+    if (!model_.gated) {
+      halves = {graph_.linear(names.up, x, up, {{"up"}})};
+    } else if (names.gate_up.empty()) {
+      halves = {graph_.linear("mlp.gate_proj", x, up, {{"gate"}}),
+                graph_.linear(names.up, x, up, {{"up"}})};
+    } else {
+      const TensorId both =
+          graph_.linear(names.gate_up, x, {2 * model_.ffn, model_.mlp_bias}, {{"gate", "up"}});
+      halves = graph_.apply_many("split_gate_up", Split{{model_.ffn, model_.ffn}}, {both});
+    }
+    const Operation activation = model_.gated ? Operation(GatedActivation{model_.activation})
+                                              : Operation(Activation{model_.activation});
+    Linear down = last_of_branch(model_.mlp_bias);
+    down.follows_relu = !model_.gated && model_.activation == Function::relu;
+    down.flat_input = model_.flattens_mlp;
+    return graph_.linear(names.down, graph_.apply("mlp.act", activation, halves), down, {{"down"}});
+  }
+
+  TensorId experts(TensorId x, const Experts& spec) {
+    const TensorId scores = graph_.linear("mlp.gate", x, {spec.count}, {{"router"}, false});
+    const std::vector<TensorId> routed =
+        graph_.apply_many("mlp.route", Route{spec.chosen}, {x, scores});
+    const TensorId both =
+        graph_.linear("mlp.experts.gate_up_proj", routed[0], {2 * spec.ffn, false, spec.count},
+                      {{"gate", "up", "gate_proj", "up_proj"}, false});
+    const TensorId inner =
+        graph_.apply("mlp.act", GatedActivation{model_.activation},
+                     graph_.apply_many("split_gate_up", Split{{spec.ffn, spec.ffn}}, {both}));
+    const TensorId rows = graph_.linear("mlp.experts.down_proj", inner,
+                                        {model_.hidden, false, spec.count}, {{"down"}, false});
+    return graph_.apply("mlp.combine", Combine{spec.fp32_weights}, {rows, routed[1]});
+  }
+
+  void head(TensorId x) {
+    graph_.begin_layer("head", "LMHead", LayerRole::logits);
+    graph_.set_nominal_cost(static_cast<double>(model_.vocab * model_.hidden));
+    if (model_.final_norm) x = graph_.apply("norm", model_.norm, {x});
+    if (embedding_width_ != model_.hidden) x = graph_.linear("project_out", x, {embedding_width_});
+    TensorId logits =
+        graph_.linear("lm_head", x, {model_.vocab}, {.roles = {"lm_head"}, .tied = model_.tied});
+    if (model_.caps_logits) {
+      logits = graph_.apply("softcap", Activation{Function::softcap}, {logits});
+    }
+    graph_.apply("loss", CrossEntropy{}, {logits, graph_.input("labels", tokens_, DType::int64)});
+  }
+
+  const Decoder& model_;
+  GraphBuilder& graph_;
+  Shape tokens_;
+  std::int64_t embedding_width_;
+};
+
+}  // namespace
+
+void build_decoder(const Decoder& decoder, GraphBuilder& graph) {
+  DecoderBuilder(decoder, graph).build();
+}
+
+}  // namespace pipeplan

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/config.h"
+#include "model/graph_builder.h"
+
+namespace pipeplan {
+
+struct Experts {
+  std::int64_t count = 0;
+  std::int64_t chosen = 0;
+  std::int64_t ffn = 0;
+  bool fp32_weights = false;  // Of the router's choices.
+};
+
+struct DecoderBlock {
+  std::int64_t window = 0;
+  std::optional<Experts> experts;
+};
+
+// Module paths inside a block. `qkv` or `gate_up`, where set, is one matrix for its parts.
+struct DecoderNames {
+  std::string qkv;
+  std::string attention_out = "self_attn.o_proj";
+  std::string gate_up;
+  std::string up = "mlp.up_proj";
+  std::string down = "mlp.down_proj";
+};
+
+enum class NormPlacement {
+  before,
+  after,     // On the residual sum.
+  around,    // Before and after each branch.
+  parallel,  // Before, with both branches reading the block's input.
+};
+
+// A decoder-only transformer. The language families differ only in these; the defaults are Llama's.
+struct Decoder {
+  std::int64_t vocab = 0;
+  std::int64_t hidden = 0;
+  std::int64_t ffn = 0;
+  std::int64_t heads = 0;
+  std::int64_t kv_heads = 0;
+  std::int64_t head_dim = 0;
+  std::vector<DecoderBlock> blocks;
+  bool tied = false;
+
+  Operation norm = RmsNorm{};
+  NormPlacement norm_placement = NormPlacement::before;
+  bool final_norm = true;
+  bool qk_norm = false;
+  // Its rotary code joins two parts of each head, which leaves the query, and so the attention's
+  // output, ordered by head instead of by token.
+  bool orders_by_head = false;
+  Function activation = Function::silu;
+  bool gated = true;
+  bool flattens_mlp = false;  // It runs on a matrix with a row for each token.
+  bool qkv_bias = false;
+  bool out_bias = false;
+  bool mlp_bias = false;
+  std::int64_t positions = 0;        // Rows of a learned table; 0 for rotary.
+  std::int64_t embedding_width = 0;  // If narrower than `hidden`, it is projected in and out.
+  bool scales_embedding = false;
+  bool caps_logits = false;
+  bool embedding_dropout = false;
+  bool residual_dropout = false;
+  DecoderNames names;
+};
+
+struct DecoderDefaults {
+  std::int64_t vocab = 0;
+  std::int64_t hidden = 0;
+  std::int64_t ffn = 0;
+  int blocks = 0;
+  std::int64_t heads = 0;
+  std::int64_t kv_heads = 0;  // 0: as many as heads.
+  std::int64_t head_dim = 0;  // 0: hidden / heads.
+  bool tied = false;
+  Function activation = Function::silu;
+};
+
+// Reads the keys that most families spell alike.
+Decoder read_decoder(const Config& config, const DecoderDefaults& defaults);
+
+// Gives `window` to the blocks that the config's layer_types marks, or else to those from `first`
+// on, at steps of `stride`.
+void set_windows(const Config& config, Decoder& decoder, std::int64_t window, std::size_t first = 0,
+                 std::size_t stride = 1);
+
+Experts read_experts(const Config& config, const Experts& defaults, const std::string& ffn_key);
+
+void build_decoder(const Decoder& decoder, GraphBuilder& graph);
+
+}  // namespace pipeplan

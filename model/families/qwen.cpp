@@ -1,0 +1,60 @@
+#include "core/limits.h"
+#include "model/families/decoder.h"
+#include "model/families/families.h"
+
+namespace pipeplan {
+namespace {
+
+constexpr DecoderDefaults dense_defaults{
+    .vocab = 151936, .hidden = 4096, .ffn = 22016, .blocks = 32, .heads = 32, .kv_heads = 32};
+
+std::int64_t window_of(const Config& config) {
+  return config.flag("use_sliding_window", false) ? config.size_or_zero("sliding_window", 4096) : 0;
+}
+
+Decoder read_dense(const Config& config, const DecoderDefaults& defaults) {
+  Decoder qwen = read_decoder(config, defaults);
+  const std::optional<JsonView> first = config.json().find("max_window_layers");
+  set_windows(config, qwen, window_of(config), first ? first->integer(0, limits::layers) : 28);
+  return qwen;
+}
+
+void use_qwen3_attention(const Config& config, Decoder& qwen) {
+  qwen.qk_norm = true;
+  qwen.qkv_bias = qwen.out_bias = config.flag("attention_bias", false);
+}
+
+}  // namespace
+
+void build_qwen2(const Config& config, GraphBuilder& graph) {
+  Decoder qwen = read_dense(config, dense_defaults);
+  qwen.qkv_bias = true;
+  build_decoder(qwen, graph);
+}
+
+void build_qwen3(const Config& config, GraphBuilder& graph) {
+  DecoderDefaults defaults = dense_defaults;
+  defaults.head_dim = 128;
+  Decoder qwen = read_dense(config, defaults);
+  use_qwen3_attention(config, qwen);
+  build_decoder(qwen, graph);
+}
+
+void build_qwen3_moe(const Config& config, GraphBuilder& graph) {
+  Decoder qwen = read_decoder(
+      config,
+      {.vocab = 151936, .hidden = 2048, .ffn = 6144, .blocks = 24, .heads = 32, .kv_heads = 4});
+  use_qwen3_attention(config, qwen);
+  set_windows(config, qwen, window_of(config));
+
+  const Experts experts = read_experts(config, {128, 8, 768}, "moe_intermediate_size");
+  const std::int64_t step = config.size("decoder_sparse_step", 1);
+  const std::optional<JsonView> listed = config.json().find("mlp_only_layers");
+  const std::vector<int> dense = listed ? listed->integers(0, limits::layers) : std::vector<int>{};
+  for (int i = 0; i < std::ssize(qwen.blocks); ++i) {
+    if ((i + 1) % step == 0 && std::ranges::count(dense, i) == 0) qwen.blocks[i].experts = experts;
+  }
+  build_decoder(qwen, graph);
+}
+
+}  // namespace pipeplan

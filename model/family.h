@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "model/config.h"
+#include "model/graph_builder.h"
+
+namespace pipeplan {
+
+// What a job must say about a sample: its length, or its resolution and frames.
+enum class Modality { text, video };
+
+struct Family {
+  std::string name;
+  Modality modality = Modality::text;
+  void (*build)(const Config& config, GraphBuilder& graph) = nullptr;
+};
+
+const std::vector<Family>& families();
+
+// By the config's model_type or class name. An unknown one is refused.
+const Family& family_of(const JsonView& config);
+
+Graph build_graph(const JsonView& config, const Job& job, bool inputs_need_gradients);
+
+// The longest sequence that a language model's config says it was made for, if it says.
+std::optional<int> context_length(const JsonView& config);
+
+// Video sizes that the families' encoders take.
+inline constexpr int pixel_step = 16;
+inline constexpr int frame_step = 4;
+
+}  // namespace pipeplan

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <boost/graph/adjacency_list.hpp>
+#include <string>
+#include <vector>
+
+#include "core/profile.h"
+#include "model/footprint.h"
+
+namespace pipeplan {
+
+using TensorId = int;
+using OperatorId = std::size_t;
+
+struct Tensor {
+  TensorType type;
+  OperatorId producer = 0;
+};
+
+struct Operator {
+  std::string name;
+  Operation operation;
+  Weights weights;
+  std::vector<TensorId> inputs;
+  std::vector<TensorId> outputs;
+  int layer = 0;
+  bool borrows_matrix = false;  // Its first parameter belongs to the first layer.
+};
+
+struct Flow {
+  TensorId tensor = 0;
+};
+
+// A named run of operators. A pipeline can be cut between any two layers.
+struct Layer {
+  LayerInfo info;
+  OperatorId first = 0;
+  OperatorId end = 0;
+};
+
+// A model for one micro-batch of one job. Operators are numbered in the order in which they run.
+struct Graph {
+  boost::adjacency_list<boost::vecS, boost::vecS, boost::directedS, Operator, Flow> operators;
+  std::vector<Tensor> tensors;
+  std::vector<Layer> layers;
+
+  Footprint footprint(OperatorId id, const Implementations& implementations) const;
+
+  // The last operator that reads the tensor, or its producer if none does.
+  OperatorId last_use(TensorId tensor) const;
+};
+
+}  // namespace pipeplan

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "core/profile.h"
+#include "model/operations.h"
+
+namespace pipeplan {
+
+struct Graph;
+using TensorId = int;
+
+struct LinearOptions {
+  // The short names that --lora-targets knows it by, beside its own.
+  std::vector<std::string> roles;
+  bool adapted_by_default = true;  // Only inside blocks.
+  bool tied = false;               // Shares the first layer's embedding.
+};
+
+// What a family writes its graph with. It applies the job's types and adapter, so that a family
+// only states its structure.
+class GraphBuilder {
+ public:
+  GraphBuilder(Graph& graph, const Job& job, bool inputs_need_gradients)
+      : graph_(graph), job_(job), inputs_need_gradients_(inputs_need_gradients) {}
+
+  const Job& job() const { return job_; }
+
+  void begin_layer(const std::string& name, const std::string& type, LayerRole role);
+  void set_nominal_cost(double cost);  // By default, the layer's parameters.
+
+  TensorId input(const std::string& name, Shape shape, DType dtype);
+  TensorId constant(const std::string& name, Shape shape, DType dtype);
+  TensorId linear(const std::string& name, TensorId x, const Linear& linear,
+                  const LinearOptions& options = {});
+  TensorId apply(const std::string& name, const Operation& operation, std::vector<TensorId> inputs);
+  std::vector<TensorId> apply_many(const std::string& name, const Operation& operation,
+                                   std::vector<TensorId> inputs);
+
+  void finish();
+
+ private:
+  Weights plain_weights() const;
+  bool is_adapted(const std::string& name, const LinearOptions& options);
+  std::vector<TensorId> add(const std::string& name, const Operation& operation,
+                            std::vector<TensorId> inputs, const Weights& weights, bool tied);
+
+  Graph& graph_;
+  const Job& job_;
+  bool inputs_need_gradients_;
+  std::set<std::string> adaptable_;
+};
+
+}  // namespace pipeplan

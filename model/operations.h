@@ -1,0 +1,155 @@
+#pragma once
+
+#include <string_view>
+#include <variant>
+
+#include "model/tensor.h"
+
+// The operators that models are made of. Each is described once, in model/operators/.
+namespace pipeplan {
+
+// Data that a layer loads: tokens, latents, labels.
+struct Input {
+  static constexpr std::string_view name = "input";
+  TensorType type;
+};
+
+// (indices) -> rows of a table.
+struct Embedding {
+  static constexpr std::string_view name = "embedding";
+  std::int64_t rows = 0;
+  std::int64_t width = 0;
+};
+
+// (x) -> x W^T + b, plus the adapter's product. With experts, the rows are shared out evenly.
+struct Linear {
+  static constexpr std::string_view name = "linear";
+  std::int64_t width = 0;
+  bool bias = false;
+  std::int64_t experts = 1;
+  bool feeds_residual = false;  // The residual then shares the output's gradient, and keeps it.
+  bool follows_relu = false;    // Which saves the input too, and keeps it.
+  bool flat_input = false;      // Its gradients are then not views, and are summed in place.
+};
+
+struct LayerNorm {
+  static constexpr std::string_view name = "layer_norm";
+  bool affine = true;
+};
+
+struct RmsNorm {
+  static constexpr std::string_view name = "rms_norm";
+  std::int64_t group = 0;       // The width that is normalised as one; 0 for all of it.
+  bool scales_in_fp32 = false;  // The weight is applied before the result is narrowed.
+  bool feeds_residual = false;  // As for Linear.
+};
+
+// (x) or (x, table of angles) -> x turned by its position.
+struct Rotary {
+  static constexpr std::string_view name = "rotary";
+};
+
+// (q, k, v), each [batch, tokens, heads * head_dim] -> the shape of q.
+struct Attention {
+  static constexpr std::string_view name = "attention";
+  std::int64_t heads = 0;
+  bool causal = false;
+  std::int64_t window = 0;  // The most keys that a query sees; 0 for no limit.
+};
+
+enum class Function { relu, silu, gelu, gelu_tanh, gelu_new, gelu_fast, quick_gelu, softcap };
+
+struct Activation {
+  static constexpr std::string_view name = "activation";
+  Function function = Function::gelu;
+};
+
+// (gate, up) -> function(gate) * up.
+struct GatedActivation {
+  static constexpr std::string_view name = "gated_activation";
+  Function function = Function::silu;
+};
+
+// (x, y) -> x + y, with y broadcast.
+struct Add {
+  static constexpr std::string_view name = "add";
+};
+
+// (x, y) -> x * y, or x * (1 + y), with y broadcast.
+struct Multiply {
+  static constexpr std::string_view name = "multiply";
+  bool plus_one = false;
+};
+
+// (x) -> x times a constant.
+struct Scale {
+  static constexpr std::string_view name = "scale";
+};
+
+// (x) -> x, repeated to `width`, plus a learned vector.
+struct AddLearned {
+  static constexpr std::string_view name = "add_learned";
+  std::int64_t width = 0;
+};
+
+struct Dropout {
+  static constexpr std::string_view name = "dropout";
+};
+
+// (x) -> x. It marks where a family's own code makes a round trip through fp32.
+struct Recast {
+  static constexpr std::string_view name = "recast";
+};
+
+// (x) -> x. It marks where a family's own code copies x into another memory order.
+struct Reorder {
+  static constexpr std::string_view name = "reorder";
+};
+
+// (x) -> a view that nothing reads. It marks how long a variable keeps x alive after its last use.
+struct Hold {
+  static constexpr std::string_view name = "hold";
+};
+
+// (x) -> views of its last dimension.
+struct Split {
+  static constexpr std::string_view name = "split";
+  Shape widths;
+};
+
+// (x, router scores) -> a row for each token and chosen expert, and that row's weight.
+struct Route {
+  static constexpr std::string_view name = "route";
+  std::int64_t chosen = 0;
+};
+
+// (expert rows, weights) -> each token's weighted sum.
+struct Combine {
+  static constexpr std::string_view name = "combine";
+  bool in_fp32 = false;  // The router leaves its weights wide, which widens the product.
+};
+
+// (logits, labels) -> loss.
+struct CrossEntropy {
+  static constexpr std::string_view name = "cross_entropy";
+};
+
+// (prediction, target) -> loss.
+struct SquaredError {
+  static constexpr std::string_view name = "squared_error";
+};
+
+using Operation =
+    std::variant<Input, Embedding, Linear, LayerNorm, RmsNorm, Rotary, Attention, Activation,
+                 GatedActivation, Add, Multiply, Scale, AddLearned, Dropout, Recast, Reorder, Hold,
+                 Split, Route, Combine, CrossEntropy, SquaredError>;
+
+// How the job holds an operator's parameters.
+struct Weights {
+  DType matrix_type = DType::bf16;
+  DType compute_type = DType::bf16;  // Also that of vectors and adapters.
+  bool trainable = false;
+  std::int64_t lora_rank = 0;
+};
+
+}  // namespace pipeplan

@@ -1,0 +1,45 @@
+#include "model/registry.h"
+
+namespace pipeplan {
+namespace {
+
+TensorType scalar_loss() { return {{1}, DType::fp32}; }
+
+}  // namespace
+
+Footprint describe(const CrossEntropy& /*loss*/, const Call& call) {
+  const TensorType& logits = call.inputs[0];
+  const Bytes size = logits.bytes();
+  if (call.is_fused()) {
+    return {.outputs = {scalar_loss()},
+            .saved_inputs = {0, 1},
+            .saved_private = storage_bytes(DType::fp32, logits.rows()),
+            .forward = {MemoryKernels{size}},
+            .backward = {MemoryKernels{size * 2}}};
+  }
+  // log_softmax saves its result. Its backward then holds that, the gradient of that, and the
+  // gradient of its input.
+  const Bytes wide = call.implementation == Implementation::upcast ? logits.fp32_bytes() : size;
+  const Bytes copy = wide > size ? wide : Bytes{};
+  const MemoryKernels cast{copy + std::min(copy, size), wide > size ? 1 : 0};
+  return {.outputs = {scalar_loss()},
+          .saved_inputs = {1},
+          .saved_private = wide,
+          .forward_workspace = copy,
+          .backward_workspace = wide * 2 - size,
+          .forward = {cast, MemoryKernels{wide * 2, 2}},
+          .backward = {cast, MemoryKernels{wide * 4, 3}}};
+}
+
+Footprint describe(const SquaredError& /*loss*/, const Call& call) {
+  const Bytes wide = call.inputs[0].fp32_bytes();
+  return {.outputs = {scalar_loss()},
+          .saved_inputs = {1},
+          .saved_private = wide,
+          .forward_workspace = wide,
+          .backward_workspace = wide * 2,
+          .forward = {MemoryKernels{wide * 6, 3}},
+          .backward = {MemoryKernels{wide * 6, 3}}};
+}
+
+}  // namespace pipeplan

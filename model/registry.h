@@ -1,0 +1,39 @@
+#pragma once
+
+#include <string_view>
+
+#include "model/footprint.h"
+
+namespace pipeplan {
+
+Footprint describe(const Input& input, const Call& call);
+Footprint describe(const Embedding& embedding, const Call& call);
+Footprint describe(const Linear& linear, const Call& call);
+Footprint describe(const LayerNorm& norm, const Call& call);
+Footprint describe(const RmsNorm& norm, const Call& call);
+Footprint describe(const Rotary& rotary, const Call& call);
+Footprint describe(const Attention& attention, const Call& call);
+Footprint describe(const Activation& activation, const Call& call);
+Footprint describe(const GatedActivation& activation, const Call& call);
+Footprint describe(const Add& add, const Call& call);
+Footprint describe(const Multiply& multiply, const Call& call);
+Footprint describe(const Scale& scale, const Call& call);
+Footprint describe(const AddLearned& add, const Call& call);
+Footprint describe(const Dropout& dropout, const Call& call);
+Footprint describe(const Recast& recast, const Call& call);
+Footprint describe(const Reorder& reorder, const Call& call);
+Footprint describe(const Hold& hold, const Call& call);
+Footprint describe(const Split& split, const Call& call);
+Footprint describe(const Route& route, const Call& call);
+Footprint describe(const Combine& combine, const Call& call);
+Footprint describe(const CrossEntropy& loss, const Call& call);
+Footprint describe(const SquaredError& loss, const Call& call);
+
+// Describes the operation as `implementations` runs it, and settles which outputs need gradients.
+Footprint footprint_of(const Operation& operation, std::vector<TensorType> inputs,
+                       const Weights& weights, const Implementations& implementations);
+
+// A named choice for all operators: "fused", or "eager" for what transformers runs.
+Implementations named_implementations(std::string_view name, const std::string& place);
+
+}  // namespace pipeplan
