@@ -1,0 +1,69 @@
+#include "cost/kernel_time.h"
+
+namespace pipeplan {
+namespace {
+
+constexpr double tile = 128;
+
+double real(std::int64_t count) { return static_cast<double>(count); }
+double tiles_across(std::int64_t extent) { return std::ceil(real(extent) / tile); }
+
+JsonView constants_for(const std::string& gpu) {
+  const JsonView gpus = fitted_constants().at("gpus");
+  return gpus.at(gpus.has(gpu) ? gpu : "default");
+}
+
+}  // namespace
+
+KernelTimer::KernelTimer(const GpuSpec& gpu, DType compute)
+    : multiprocessors_(gpu.multiprocessors), element_bytes_(storage_bytes(compute, 1).real()) {
+  const JsonView fit = constants_for(gpu.name);
+  const auto constant = [&](const char* key) { return fit.at(key).number(); };
+  const double peak = gpu.flops.at(compute);
+  const bool is_fp32 = compute == DType::fp32;
+  latency_s_ = constant("kernel_latency_s");
+  bytes_per_s_ = gpu.memory_bandwidth.bytes_per_second * constant("memory_efficiency");
+  matmul_flops_ = peak * constant(is_fp32 ? "fp32_efficiency" : "matmul_efficiency");
+  matmul_tail_waves_ = constant("matmul_tail_waves");
+  matmul_ramp_depth_ = constant("matmul_ramp_depth");
+  attention_flops_ = peak * constant("attention_efficiency");
+  attention_tail_waves_ = constant("attention_tail_waves");
+  attention_ramp_keys_ = constant("attention_ramp_keys");
+  attention_backward_ratio_ = constant("attention_backward_ratio");
+}
+
+double KernelTimer::seconds(const MatmulKernel& kernel) const {
+  const double m = real(kernel.m);
+  const double n = real(kernel.n);
+  const double k = real(kernel.k);
+  const double tiles = real(kernel.batch) * tiles_across(kernel.m) * tiles_across(kernel.n) +
+                       matmul_tail_waves_ * multiprocessors_;
+  const double flops = 2 * tiles * tile * tile * (k + matmul_ramp_depth_);
+  const double bytes = element_bytes_ * real(kernel.batch) * (m * k + k * n + m * n);
+  return latency_s_ + std::hypot(flops / matmul_flops_, bytes / bytes_per_s_);
+}
+
+double KernelTimer::seconds(const AttentionKernel& kernel) const {
+  const double tiles =
+      real(kernel.heads) * tiles_across(kernel.queries) + attention_tail_waves_ * multiprocessors_;
+  const double flops =
+      4 * tiles * tile * (kernel.keys + attention_ramp_keys_) * real(kernel.head_dim);
+  return latency_s_ + (kernel.backward ? attention_backward_ratio_ : 1) * flops / attention_flops_;
+}
+
+double KernelTimer::seconds(const MemoryKernels& kernels) const {
+  return kernels.launches * latency_s_ + kernels.traffic.real() / bytes_per_s_;
+}
+
+Duration KernelTimer::run(std::span<const Kernel> kernels, Duration host_time_per_kernel) const {
+  double gpu_s = 0;
+  int launches = 0;
+  for (const Kernel& kernel : kernels) {
+    gpu_s += std::visit([&](const auto& kind) { return seconds(kind); }, kernel);
+    const auto* several = std::get_if<MemoryKernels>(&kernel);
+    launches += several != nullptr ? several->launches : 1;
+  }
+  return std::max(from_seconds(gpu_s), host_time_per_kernel * launches);
+}
+
+}  // namespace pipeplan

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <span>
+
+#include "core/gpu_catalog.h"
+#include "model/footprint.h"
+
+namespace pipeplan {
+
+// Times kernels on one GPU by the formulas of docs/gpus.md and the constants of data/kernels.json.
+class KernelTimer {
+ public:
+  KernelTimer(const GpuSpec& gpu, DType compute);
+
+  double seconds(const MatmulKernel& kernel) const;
+  double seconds(const AttentionKernel& kernel) const;
+  double seconds(const MemoryKernels& kernels) const;
+
+  // The host launches kernels while the GPU runs earlier ones, so the slower of the two counts.
+  Duration run(std::span<const Kernel> kernels, Duration host_time_per_kernel) const;
+
+ private:
+  double multiprocessors_;
+  double element_bytes_;
+  double latency_s_ = 0;
+  double bytes_per_s_ = 0;
+  double matmul_flops_ = 0;
+  double matmul_tail_waves_ = 0;
+  double matmul_ramp_depth_ = 0;
+  double attention_flops_ = 0;
+  double attention_tail_waves_ = 0;
+  double attention_ramp_keys_ = 0;
+  double attention_backward_ratio_ = 0;
+};
+
+}  // namespace pipeplan

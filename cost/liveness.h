@@ -1,0 +1,21 @@
+#pragma once
+
+#include <vector>
+
+#include "core/profile.h"
+#include "model/graph.h"
+
+namespace pipeplan {
+
+// What one layer does with one micro-batch, on any GPU.
+struct LayerWork {
+  ActivationMemory memory;
+  std::vector<Kernel> forward;
+  std::vector<Kernel> backward;
+};
+
+// Walks each layer forwards and backwards as autograd would, freeing each tensor at its last use.
+// `footprints` has an entry for each operator.
+std::vector<LayerWork> trace_layers(const Graph& graph, const std::vector<Footprint>& footprints);
+
+}  // namespace pipeplan

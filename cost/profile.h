@@ -1,0 +1,22 @@
+#pragma once
+
+#include "core/answer.h"
+
+namespace pipeplan {
+
+// From the model's graph and the catalog.
+Profile estimate_profile(const JsonView& config, const Job& job, const Target& target,
+                         const std::vector<std::string>& gpu_types);
+
+Profile profile_from_table(const LayerTable& table, const Job& job,
+                           const std::vector<std::string>& gpu_types);
+
+inline Profile profile_for(const Question& question) {
+  const std::vector<std::string> types = question.cluster.types();
+  if (const std::optional<JsonView>& config = question.model.config) {
+    return estimate_profile(*config, question.job, question.target, types);
+  }
+  return profile_from_table(question.model.table, question.job, types);
+}
+
+}  // namespace pipeplan
