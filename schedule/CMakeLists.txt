@@ -1,0 +1,1 @@
+pipeplan_library(schedule USES core SOURCES generators.cpp lowering.cpp)

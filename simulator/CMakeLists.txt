@@ -1,0 +1,1 @@
+pipeplan_library(simulator USES schedule SOURCES engine.cpp ledger.cpp)

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <vector>
+
+#include "core/cluster.h"
+#include "core/stage_cost.h"
+#include "core/target.h"
+#include "core/trace.h"
+
+namespace pipeplan {
+
+// One replica, standing for all those of its group.
+struct Pipeline {
+  const Program* program = nullptr;
+  std::vector<StageTiming> stages;
+  std::vector<Link> links;  // From each stage to the next.
+  Link tied_link;           // From the first stage to the last.
+};
+
+struct Deployment {
+  std::vector<Pipeline> pipelines;
+  int replicas = 1;         // In all groups.
+  std::vector<Link> rings;  // Through each stage's replicas.
+  Transfer transfer = Transfer::delay;
+};
+
+// Runs one training step. If the programs deadlock, it throws a std::logic_error that says who
+// waits for what.
+Trace simulate(const Deployment& deployment);
+
+// The same, without recording the spans.
+Duration simulate_step_time(const Deployment& deployment);
+
+}  // namespace pipeplan

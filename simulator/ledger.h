@@ -1,0 +1,19 @@
+#pragma once
+
+#include <map>
+#include <span>
+
+#include "core/schedule.h"
+#include "core/stage_cost.h"
+
+namespace pipeplan {
+
+struct MemoryPeaks {
+  std::map<Phase, MemoryUse> by_phase;
+  int in_flight = 0;
+};
+
+// Follows a rank's allocations and releases through its program.
+MemoryPeaks trace_memory(std::span<const Instruction> program, const StageMemory& memory);
+
+}  // namespace pipeplan

@@ -1,0 +1,136 @@
+#include "schedule/generators.h"
+#include "schedule/lowering.h"
+#include "simulator/engine.h"
+#include "simulator/ledger.h"
+#include "tests/support.h"
+
+namespace pipeplan::testing {
+namespace {
+
+using namespace std::chrono_literals;
+using enum ScheduleKind;
+
+// A byte takes a second.
+constexpr Link slow_link{{1}, 0s};
+
+struct Pipe {
+  Program program;
+  Deployment deployment;
+
+  Pipe(ScheduleKind kind, int microbatches, Transfer transfer,
+       const std::vector<StageTiming>& stages, Link link = slow_link)
+      : program(
+            lower(make_schedule(kind, static_cast<int>(stages.size()), microbatches), transfer)),
+        deployment{.pipelines = {{&program, stages, std::vector(stages.size() - 1, link), link}},
+                   .rings = std::vector(stages.size(), link),
+                   .transfer = transfer} {}
+  Pipe(const Pipe&) = delete;
+  Pipe& operator=(const Pipe&) = delete;
+
+  double step_s() const { return to_seconds(simulate_step_time(deployment)); }
+
+  std::vector<double> compute_starts(int rank) const {
+    std::vector<double> starts;
+    const Trace trace = simulate(deployment);
+    for (const Span& span : trace.by_rank[rank]) {
+      const Step step = span.instruction.step;
+      if (step == Step::forward || step == Step::backward) starts.push_back(to_seconds(span.start));
+    }
+    return starts;
+  }
+};
+
+const std::vector<StageTiming> two_stages{{1s, 10s, 0s, {3}, {5}}, {100s, 1000s}};
+
+TEST(Simulator, OneForwardOneBackwardByHand) {
+  const Pipe run(one_f_one_b, 2, Transfer::delay, two_stages);
+  EXPECT_EQ(run.compute_starts(0), (std::vector<double>{0, 1, 1109, 2209}));
+  EXPECT_EQ(run.compute_starts(1), (std::vector<double>{4, 104, 1104, 1204}));
+  EXPECT_EQ(run.step_s(), 2219);
+}
+
+TEST(Simulator, GPipeByHand) {
+  const Pipe run(gpipe, 2, Transfer::delay, two_stages);
+  EXPECT_EQ(run.compute_starts(0), (std::vector<double>{0, 1, 1209, 2209}));
+  EXPECT_EQ(run.compute_starts(1), (std::vector<double>{4, 104, 204, 1204}));
+}
+
+TEST(Simulator, BlockingTransfersHoldBothRanks) {
+  const Pipe run(one_f_one_b, 2, Transfer::blocking, two_stages);
+  EXPECT_EQ(run.compute_starts(0), (std::vector<double>{0, 4, 1112, 2217}));
+  EXPECT_EQ(run.compute_starts(1), (std::vector<double>{4, 104, 1112, 1212}));
+}
+
+TEST(Simulator, OverlappedMessagesQueueOnTheirConnection) {
+  const std::vector<StageTiming> stages{{1s, 1s, 0s, {10}, {0}}, {1s, 1s}};
+  const Link link{{1}, 100s};
+  EXPECT_EQ(Pipe(gpipe, 3, Transfer::delay, stages, link).compute_starts(1)[2], 3 + 10 + 100);
+  EXPECT_EQ(Pipe(gpipe, 3, Transfer::overlapped, stages, link).compute_starts(1)[2], 1 + 30 + 100);
+}
+
+TEST(Simulator, ReplicasWaitForTheSlowestThenReduceAndStep) {
+  Pipe run(one_f_one_b, 2, Transfer::delay,
+           {{.forward = 1s, .backward = 2s, .optimizer = 1000s, .gradients = {400}}});
+  run.deployment.pipelines.push_back(run.deployment.pipelines[0]);
+  run.deployment.pipelines[1].stages[0].forward = 10s;
+  run.deployment.replicas = 4;
+  EXPECT_EQ(run.step_s(), 2 * 12 + 6 * 100 + 1000);
+}
+
+TEST(Simulator, TiedGradientsAreSummedAndClippingHoldsEveryOptimizer) {
+  const Pipe run(one_f_one_b, 1, Transfer::delay,
+                 {{.forward = 1s, .backward = 1s, .tied_gradients = {50}},
+                  {.forward = 1s, .backward = 1s, .optimizer = 700s},
+                  {.forward = 1s, .backward = 1s, .tied_gradients = {50}}});
+  EXPECT_EQ(run.step_s(), 6 + 50 + 700);
+}
+
+TEST(Simulator, EvenPipelinesTakeTheTextbookTimeAndNeverDeadlock) {
+  for (const Transfer transfer : {Transfer::delay, Transfer::overlapped, Transfer::blocking}) {
+    for (const ScheduleKind kind : {gpipe, one_f_one_b}) {
+      for (int stages = 1; stages <= 9; ++stages) {
+        for (int microbatches = 1; microbatches <= 12; ++microbatches) {
+          const Pipe run(kind, microbatches, transfer, std::vector(stages, StageTiming{1s, 2s}));
+          EXPECT_EQ(run.step_s(), 3 * (microbatches + stages - 1)) << stages << " " << microbatches;
+        }
+      }
+    }
+  }
+}
+
+TEST(Simulator, ADeadlockSaysWhoWaits) {
+  // Sending at once is safe only if sends do not block.
+  Pipe run(one_f_one_b, 2, Transfer::overlapped, two_stages);
+  run.deployment.transfer = Transfer::blocking;
+  try {
+    run.step_s();
+    ADD_FAILURE() << "no deadlock";
+  } catch (const std::logic_error& error) {
+    EXPECT_TRUE(contains(
+        error.what(),
+        "stage 0 waits in send_activation of micro-batch 1; stage 1 waits in send_gradient"));
+  }
+}
+
+TEST(Ledger, HoldsEachMicrobatchFromItsForwardToItsBackward) {
+  using enum MemoryKind;
+  const StageMemory memory{.resident = {weights, {10000}},
+                           .saved = {activations, {100}},
+                           .forward = {activations, {100}},
+                           .backward = MemoryUse(activations, {100}) + MemoryUse(working, {20}),
+                           .optimizer_step = {working, {1000}},
+                           .evaluation = {working, {40}},
+                           .loading = {weights, {9000}},
+                           .slack = 0.5};
+  const Program program = lower(make_schedule(one_f_one_b, 4, 8), Transfer::delay);
+  const MemoryPeaks peaks = trace_memory(program.by_rank[1], memory);
+  EXPECT_EQ(peaks.in_flight, 3);
+  EXPECT_EQ(peaks.by_phase.at(Phase::training)[activations].count, 300);
+  EXPECT_EQ(peaks.by_phase.at(Phase::training).total().count, 10000 + 320 + 160);
+  EXPECT_EQ(peaks.by_phase.at(Phase::optimizer_step).total().count, 11500);
+  EXPECT_EQ(peaks.by_phase.at(Phase::evaluation).total().count, 10060);
+  EXPECT_EQ(peaks.by_phase.at(Phase::loading).total().count, 9000);
+}
+
+}  // namespace
+}  // namespace pipeplan::testing
