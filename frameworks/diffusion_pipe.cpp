@@ -1,0 +1,145 @@
+#include <fmt/core.h>
+
+#include "core/gpu_catalog.h"
+#include "frameworks/framework.h"
+#include "model/registry.h"
+
+// Written from tdrussell/diffusion-pipe at 8f83dbf25d03, which pins DeepSpeed 0.18.4.
+namespace pipeplan {
+namespace {
+
+std::string torch_name(DType type) {
+  if (type == DType::bf16) return "bfloat16";
+  return type == DType::fp16 ? "float16" : "float32";
+}
+
+std::vector<std::string> config_lines(const Question& question, const Plan& plan) {
+  const Job& job = question.job;
+  std::vector<std::string> lines{fmt::format("pipeline_stages = {}", plan.stage_count())};
+  if (plan.stage_count() > 1) {
+    lines.emplace_back("partition_method = 'manual'");
+    lines.push_back(fmt::format("partition_split = [{}]", join(plan.split())));
+  } else {
+    lines.push_back(fmt::format("blocks_to_swap = {}", plan.swapped_blocks()));
+  }
+  lines.push_back(fmt::format("micro_batch_size_per_gpu = {}", job.micro_batch));
+  lines.push_back(fmt::format("gradient_accumulation_steps = {}", plan.microbatches()));
+  lines.push_back(
+      fmt::format("activation_checkpointing = {}", plan.recompute().front() == Recompute::full));
+  if (!question.model.config) return lines;
+
+  // These belong in tables that the config already has, and TOML forbids opening one twice.
+  lines.push_back(fmt::format(
+      "# With [model] dtype = '{}'{}; {}; [optimizer] type = '{}'", torch_name(job.compute),
+      job.weights == DType::float8 ? ", transformer_dtype = 'float8'" : "",
+      job.lora ? fmt::format("[adapter] rank = {}", job.lora->rank) : "no [adapter]",
+      name_of(job.optimizer)));
+  return lines;
+}
+
+// Consecutive ranks on one node, which one launcher can start.
+struct RankRun {
+  int node = 0;
+  std::vector<int> devices;
+};
+
+std::vector<RankRun> rank_runs(const Cluster& cluster, const std::vector<int>& order) {
+  std::vector<RankRun> runs;
+  for (const int gpu : order) {
+    const int node = cluster.gpus[gpu].node;
+    if (runs.empty() || runs.back().node != node) runs.push_back({node});
+    runs.back().devices.push_back(cluster.local_index(gpu));
+  }
+  return runs;
+}
+
+std::string environment(const Cluster& cluster, const std::vector<int>& order) {
+  // Otherwise CUDA numbers the cards fastest first, unlike nvidia-smi.
+  std::string variables = "CUDA_DEVICE_ORDER=PCI_BUS_ID";
+  const auto is_geforce = [&](int gpu) {
+    const GpuSpec* card = find_gpu(cluster.gpus[gpu].type);
+    return card != nullptr && card->is_geforce;
+  };
+  if (std::ranges::any_of(order, is_geforce)) variables += " NCCL_P2P_DISABLE=1 NCCL_IB_DISABLE=1";
+  return variables;
+}
+
+std::string host_name(const Cluster& cluster, int node) {
+  const std::string& host = cluster.nodes[node].host;
+  return host.empty() ? fmt::format("node{}", node) : printable(host);
+}
+
+std::vector<std::string> launch_lines(const Cluster& cluster, const std::vector<int>& order) {
+  const std::vector<RankRun> runs = rank_runs(cluster, order);
+  const std::string variables = environment(cluster, order);
+  const std::string arguments = "--deepspeed --config config.toml";
+  std::vector<std::string> lines;
+  for (std::size_t i = 0; i < runs.size(); ++i) {
+    const std::string devices = join(runs[i].devices, ",");
+    if (cluster.nodes.size() > 1) {
+      lines.push_back(
+          fmt::format("# On node {} ({}):", runs[i].node, host_name(cluster, runs[i].node)));
+    }
+    if (runs.size() == 1 && std::ranges::is_sorted(runs[i].devices)) {
+      lines.push_back(variables + " \\");
+      lines.push_back(
+          fmt::format("  deepspeed --include localhost:{} train.py {}", devices, arguments));
+      break;
+    }
+    // The deepspeed launcher sorts the cards, and torchrun does not. But train.py picks its card by
+    // --local_rank, which torchrun does not pass, and always looks for the others on port 29500.
+    lines.push_back(fmt::format("{} CUDA_VISIBLE_DEVICES={} \\", variables, devices));
+    if (runs.size() > 1) {
+      lines.push_back(fmt::format("  torchrun --nnodes={} --node_rank={} --master_addr={} \\",
+                                  runs.size(), i, shell_word(host_name(cluster, runs[0].node))));
+    }
+    lines.push_back(fmt::format("  {}--nproc_per_node={} --master_port=29500 --no-python \\",
+                                runs.size() > 1 ? "" : "torchrun ", runs[i].devices.size()));
+    lines.push_back(fmt::format(
+        "  sh -c 'exec python train.py --local_rank=$LOCAL_RANK \"$@\"' - {}", arguments));
+  }
+  return lines;
+}
+
+Settings settings(const Question& question, const Plan& plan) {
+  return {.destination = "Paste above the first [table] of diffusion-pipe's config.toml",
+          .lines = config_lines(question, plan),
+          .launch = launch_lines(question.cluster, plan.gpu_order())};
+}
+
+}  // namespace
+
+Framework diffusion_pipe_framework() {
+  using enum Optimizer;
+  Target target = pytorch_target();
+  target.name = "diffusion-pipe";
+  target.families = {"wan"};
+  target.schedules = {ScheduleKind::one_f_one_b};
+  target.weight_types = {DType::bf16, DType::fp16, DType::fp32, DType::float8};
+  target.chooses_lora_targets = false;
+  target.recomputes_per_stage = false;
+  target.swaps_blocks = true;
+
+  target.default_microbatches = 4;
+  target.default_recompute = Recompute::full;
+  target.default_partition = "parameters";
+  target.partition_counts_frozen = true;
+  target.assumptions = {"GPUs listed in nvidia-smi's order"};
+
+  target.implementations = named_implementations("eager", "");
+  for (const std::string_view name : {LayerNorm::name, Rotary::name, Recast::name}) {
+    target.implementations[std::string(name)] = Implementation::upcast;
+  }
+  target.transfer = Transfer::blocking;
+  target.fuses_optimizer = false;
+  target.inputs_need_gradients = true;
+  target.host_time_per_kernel = std::chrono::microseconds(12);
+
+  target.keeps_master_weights = false;
+  target.input_copies = 2;  // DeepSpeed clones what it receives, and again before the forward.
+  target.reduce_bucket = {1'000'000'000};  // 500 million 16-bit elements.
+  target.host_process = gibibytes(4);
+  return {target, settings};
+}
+
+}  // namespace pipeplan

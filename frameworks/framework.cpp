@@ -1,0 +1,30 @@
+#include "frameworks/framework.h"
+
+namespace pipeplan {
+
+const Framework& find_framework(std::string_view name, const std::string& place) {
+  static const std::vector<Framework> all{native_framework(), diffusion_pipe_framework(),
+                                          ideal_framework()};
+  std::string typed = lowercase(trim(name));
+  std::ranges::replace(typed, '_', '-');
+  std::vector<std::string> names;
+  for (const Framework& framework : all) {
+    if (framework.target.name == typed) return framework;
+    names.push_back(framework.target.name);
+  }
+  throw InputError(place, "there is no target " + quote(name), suggest(name, names));
+}
+
+// The sizes and shares here are round assumptions, not fits. docs/model.md lists them.
+Target pytorch_target() {
+  return {.default_margin = 0.03,
+          .steps_optimizer = true,
+          .counts_working_memory = true,
+          .receive_buffers = 1,
+          .context = mebibytes(512),
+          .communicator = mebibytes(256),
+          .resident_slack = 0.005,
+          .transient_slack = 0.15};
+}
+
+}  // namespace pipeplan

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/answer.h"
+
+namespace pipeplan {
+
+struct Framework {
+  Target target;
+  Settings (*settings)(const Question& question, const Plan& plan) = nullptr;
+};
+
+const Framework& find_framework(std::string_view name, const std::string& place);
+
+Framework ideal_framework();
+Framework native_framework();
+Framework diffusion_pipe_framework();
+
+// What any program on PyTorch, CUDA and NCCL has in common.
+Target pytorch_target();
+
+}  // namespace pipeplan
