@@ -1,0 +1,139 @@
+#include "analysis/request.h"
+
+#include <fmt/core.h>
+
+#include "analysis/plausibility.h"
+#include "core/gpu_list.h"
+#include "model/registry.h"
+
+namespace pipeplan {
+namespace {
+
+template <typename Value, typename Fallback>
+void fill(std::optional<Value>& value, const Fallback& fallback) {
+  if (!value) value = fallback;
+}
+
+void fill_job(JobRequest& job, const StoredPlan& stored) {
+  const Job& old = stored.job;
+  fill(job.seq, old.seq);
+  fill(job.resolution, old.resolution);
+  fill(job.frames, old.frames);
+  if (!job.global_batch || !job.microbatches) fill(job.micro_batch, old.micro_batch);
+  if (old.eval_micro_batch != old.micro_batch) fill(job.eval_micro_batch, old.eval_micro_batch);
+  if (!job.microbatches) fill(job.global_batch, old.global_batch);
+  fill(job.weights, old.weights);
+  if (stored.model.config) fill(job.optimizer, old.optimizer);
+  if (old.lora) {
+    fill(job.lora_rank, old.lora->rank);
+    if (!old.lora->targets.empty()) fill(job.lora_targets, old.lora->targets);
+  }
+}
+
+// A flag that changes the plan's shape drops the stored choices that were made for the old shape.
+void fill_pins(Pins& pins, const Plan& plan, int gpus, bool same_gpus) {
+  const Pins old = pins_of(plan);
+  fill(pins.schedule, old.schedule);
+  const int stages =
+      pins.split
+          ? static_cast<int>(pins.split->size()) + 1
+          : pins.stages.value_or(std::min(plan.stage_count(), gpus / pins.replicas.value_or(1)));
+  if (std::int64_t{stages} * plan.replicas() <= gpus) fill(pins.replicas, old.replicas);
+  if (stages != plan.stage_count()) {
+    if (pins.recompute.empty()) pins.recompute = {std::ranges::max(old.recompute)};
+    return;
+  }
+  fill(pins.stages, old.stages);
+  fill(pins.swapped_blocks, old.swapped_blocks);
+  if (pins.recompute.empty()) pins.recompute = old.recompute;
+  if (!pins.partition) fill(pins.split, old.split);
+  if (same_gpus && pins.replicas == old.replicas) fill(pins.gpu_order, old.gpu_order);
+}
+
+void apply_reserve(const std::vector<Bytes>& reserve, ClusterSpec& spec) {
+  std::size_t count = 0;
+  for (NodeSpec& node : spec.nodes) {
+    for (GpuEntry& gpu : node.gpus) gpu.reserve = reserve[count++ % reserve.size()];
+  }
+  if (reserve.size() != 1 && reserve.size() != count) {
+    throw InputError("--reserve",
+                     fmt::format("it has {} values for {}", reserve.size(),
+                                 counted(static_cast<int>(count), "GPU")),
+                     "give one value, or one for each GPU");
+  }
+}
+
+ClusterSpec cluster_spec(const ClusterRequest& given) {
+  ClusterSpec spec;
+  if (given.gpus) {
+    spec = parse_gpu_list(*given.gpus, given.gpus_per_node, "--gpus");
+  } else if (!given.file) {
+    throw InputError("--gpus", "no GPUs are given",
+                     "list them, as in --gpus rtx4080,rtx4090, or give a --cluster file");
+  } else if (given.gpus_per_node) {
+    throw InputError("--gpus-per-node", "the file already gives the nodes", "use it with --gpus");
+  } else {
+    spec = *given.file;
+  }
+  if (given.network) spec.network.bandwidth = given.network;
+  for (NodeSpec& node : spec.nodes) {
+    if (given.link) node.link.bandwidth = given.link;
+    if (given.host_memory) node.host_memory = given.host_memory;
+  }
+  if (!given.reserve.empty()) apply_reserve(given.reserve, spec);
+  return spec;
+}
+
+}  // namespace
+
+void fill_from_plan(Request& request, const StoredPlan& stored) {
+  const bool same_gpus = !request.cluster.gpus && !request.cluster.file;
+  if (same_gpus) request.cluster.file = stored.cluster;
+  fill(request.model, stored.model);
+  fill(request.operators, stored.operators);
+  fill(request.margin, stored.margin);
+  fill_job(request.job, stored);
+  int gpus = 0;
+  for (const NodeSpec& node : cluster_spec(request.cluster).nodes) {
+    gpus += static_cast<int>(node.gpus.size());
+  }
+  fill_pins(request.pins, stored.plan, gpus, same_gpus);
+}
+
+Resolved resolve(const Request& request) {
+  if (!request.model) {
+    throw InputError("--model", "no model is given",
+                     "name a preset or a config.json, or give a layer table with --profile");
+  }
+  Resolved resolved{.pins = request.pins, .cluster = cluster_spec(request.cluster)};
+  Question& question = resolved.question;
+  question.model = *request.model;
+  question.cluster = resolve_cluster(resolved.cluster, !question.model.config);
+  check_plausible(request, resolved);
+  question.target = request.target;
+  question.operators = request.operators;
+  if (request.operators) {
+    question.target.implementations = named_implementations(*request.operators, "--operators");
+  }
+  question.margin = request.margin.value_or(question.target.default_margin);
+  resolve_job(request.job, resolved);
+
+  std::vector<std::string>& assumptions = resolved.assumptions;
+  if (!request.margin && question.margin > 0) {
+    assumptions.push_back(fmt::format("a {:g}% margin", 100 * question.margin));
+  }
+  const auto is_free = [](const Gpu& gpu) { return gpu.reserve == Bytes{}; };
+  if (request.cluster.reserve.empty() && std::ranges::all_of(question.cluster.gpus, is_free)) {
+    assumptions.emplace_back("no other program on the GPUs (--reserve)");
+  }
+  if (question.cluster.gpus.size() > 1) {
+    const std::vector<std::string>& own = question.target.assumptions;
+    assumptions.insert(assumptions.end(), own.begin(), own.end());
+    if (request.cluster.gpus && !request.cluster.gpus_per_node) {
+      assumptions.push_back(counted(static_cast<int>(question.cluster.nodes.size()), "node"));
+    }
+  }
+  return resolved;
+}
+
+}  // namespace pipeplan

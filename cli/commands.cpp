@@ -1,0 +1,105 @@
+#include "cli/commands.h"
+
+#include <set>
+
+#include "analysis/answer.h"
+#include "core/cluster_file.h"
+#include "core/files.h"
+#include "frameworks/framework.h"
+#include "probe/probe.h"
+#include "report/text_report.h"
+
+namespace pipeplan {
+namespace {
+
+// Each file adds GPU types or layers. Within one file a name may repeat; across files it is a slip.
+ModelSource load_tables(const std::vector<std::string>& paths) {
+  ModelSource source{.name = join(paths)};
+  std::set<std::pair<std::string, std::string>> earlier;
+  for (const std::string& path : paths) {
+    const LayerTable table = parse_layer_table(read_text_file(path), path);
+    for (const LayerRow& row : table) {
+      if (earlier.contains({row.name, row.gpu})) {
+        throw InputError(
+            row.file, "an earlier --profile already has " + quote(row.name) + " for this GPU type",
+            "give each file's rows their own type in the gpu column");
+      }
+    }
+    for (const LayerRow& row : table) earlier.emplace(row.name, row.gpu);
+    source.table.insert(source.table.end(), table.begin(), table.end());
+  }
+  return source;
+}
+
+Request request_of(const Arguments& arguments) {
+  const auto has = [&](const char* flag) { return arguments.values.contains(flag); };
+  if (has("--model") && !arguments.profiles.empty()) {
+    throw InputError("--profile", "--model already gives the layers", "use one of the two");
+  }
+  if (has("--gpus") && has("--cluster")) {
+    throw InputError("--cluster", "--gpus already gives the GPUs", "use one of the two");
+  }
+  Request request{.target = native_framework().target};
+  for (const Flag& flag : request_flags()) {
+    const auto given = arguments.values.find(flag.name);
+    if (given != arguments.values.end()) flag.apply({given->second, flag.name}, request);
+  }
+  if (!arguments.profiles.empty()) request.model = load_tables(arguments.profiles);
+  if (!arguments.plan.empty()) {
+    const StoredPlan stored = read_plan(JsonView::read(arguments.plan));
+    if (!has("--for")) {
+      request.target =
+          find_framework(stored.target, printable(arguments.plan) + ": inputs.target").target;
+    }
+    fill_from_plan(request, stored);
+  }
+  return request;
+}
+
+// A complaint about a flag may be about the value that a plan file gave it.
+Answer simulate_request(const Request& request, const std::string& plan_path) {
+  try {
+    return simulate_plan(request);
+  } catch (const InputError& error) {
+    if (plan_path.empty() || std::string(error.what()).starts_with(printable(plan_path))) throw;
+    throw InputError("with " + printable(plan_path), error);
+  }
+}
+
+}  // namespace
+
+int run_question(const Arguments& arguments, bool searches, std::ostream& out, std::ostream& err) {
+  const Request request = request_of(arguments);
+  Answer answer = searches ? find_plan(request) : simulate_request(request, arguments.plan);
+  answer.settings =
+      find_framework(request.target.name, "--for").settings(answer.question, answer.outcome.plan);
+
+  // What came from a plan file is not on the command line to be taken out.
+  for (Option& remedy : answer.remedies) {
+    std::erase_if(remedy.edit.without,
+                  [&](const std::string& flag) { return !arguments.values.contains(flag); });
+  }
+
+  for (const std::string& warning : answer.warnings) err << "warning: " << warning << "\n";
+  const std::string file = arguments.json || !arguments.output.empty() ? plan_json(answer) : "";
+  // The answer is shown first, so that a file that cannot be written does not lose it.
+  out << (arguments.json ? file : text_report(answer, arguments.layers));
+  if (!arguments.output.empty()) write_file_atomically(arguments.output, file);
+  return answer.outcome.prediction.fits() ? 0 : 1;
+}
+
+int run_probe(const Arguments& arguments, std::ostream& out, std::ostream& err) {
+  std::vector<Capture> captures;
+  captures.reserve(arguments.captures.size());
+  for (const std::string& path : arguments.captures) {
+    captures.emplace_back(path, read_text_file(path));
+  }
+  const Probed probed = captures.empty() ? probe_this_machine() : cluster_from_captures(captures);
+  for (const std::string& warning : probed.warnings) err << "warning: " << warning << "\n";
+  const std::string file = cluster_file_text(probed.cluster);
+  out << file;
+  if (!arguments.output.empty()) write_file_atomically(arguments.output, file);
+  return 0;
+}
+
+}  // namespace pipeplan

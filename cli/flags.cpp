@@ -1,0 +1,146 @@
+#include "cli/flags.h"
+
+#include <fmt/core.h>
+
+#include "core/cluster_file.h"
+#include "core/limits.h"
+#include "core/quantity.h"
+#include "frameworks/framework.h"
+#include "model/presets.h"
+
+namespace pipeplan {
+namespace {
+
+using Value = const FlagValue&;
+
+int positive(Value value, int most) { return parse_int(value.text, value.flag, 1, most); }
+
+template <typename Enum>
+Enum named(Value value) {
+  return parse_name<Enum>(value.text, value.flag);
+}
+
+// Brackets are allowed, so that a list can be pasted from a config.
+std::vector<FlagValue> entries(Value value) {
+  std::string_view text = trim(value.text);
+  if (text.starts_with('[') && text.ends_with(']')) text = text.substr(1, text.size() - 2);
+  const std::vector<std::string> parts = split(text, ",;");
+  std::vector<FlagValue> all;
+  all.reserve(parts.size());
+  for (const std::string& part : parts) {
+    all.push_back({part, parts.size() == 1
+                             ? value.flag
+                             : fmt::format("{}, entry {}", value.flag, all.size() + 1)});
+  }
+  return all;
+}
+
+template <typename Parse>
+auto list_of(Value value, const Parse& parse) {
+  std::vector<decltype(parse(value))> list;
+  for (const FlagValue& entry : entries(value)) list.push_back(parse(entry));
+  return list;
+}
+
+int index(Value value) { return parse_int(value.text, value.flag, 0, limits::dimension); }
+Bytes size(Value value) { return parse_bytes(value.text, value.flag); }
+Bandwidth rate(Value value) { return parse_bandwidth(value.text, value.flag); }
+std::string word(Value value) { return value.text; }
+
+std::vector<Flag> subject_flags() {
+  return {
+      {"What", "--model", "MODEL", "A preset (see `pipeplan models`), a config.json, or its folder",
+       [](Value v, Request& r) { r.model = load_model(v.text, v.flag); }},
+      {"Where", "--gpus", "LIST", "Such as rtx4080,rtx4090 or 8xh100 or rtx3090:20GiB",
+       [](Value v, Request& r) { r.cluster.gpus = v.text; }},
+      {"Where", "--cluster", "FILE", "A cluster file, in place of --gpus",
+       [](Value v, Request& r) { r.cluster.file = read_cluster(JsonView::read(v.text)); }},
+      {"Where", "--gpus-per-node", "N", "How many of the listed GPUs share a node",
+       [](Value v, Request& r) { r.cluster.gpus_per_node = positive(v, limits::gpus); }},
+      {"Where", "--link", "RATE", "Between the GPUs of a node, such as 12GB/s",
+       [](Value v, Request& r) { r.cluster.link = rate(v); }},
+      {"Where", "--network", "RATE", "Of one NIC, such as 100Gb/s",
+       [](Value v, Request& r) { r.cluster.network = rate(v); }},
+      {"Where", "--host-memory", "SIZE", "Of each node, for swapped blocks",
+       [](Value v, Request& r) { r.cluster.host_memory = size(v); }},
+      {"Room", "--reserve", "SIZES", "In use by other programs: one value, or one a GPU",
+       [](Value v, Request& r) { r.cluster.reserve = list_of(v, size); }},
+      {"Room", "--margin", "SHARE", "Of each GPU, kept free against error (3%)",
+       [](Value v, Request& r) { r.margin = parse_share(v.text, v.flag); }},
+      {"Target", "--for", "TARGET", "native (the default), diffusion-pipe or ideal",
+       [](Value v, Request& r) { r.target = find_framework(v.text, v.flag).target; }},
+      {"Target", "--operators", "SET", "eager (as transformers) or fused, in place of the target's",
+       [](Value v, Request& r) { r.operators = lowercase(v.text); }},
+  };
+}
+
+std::vector<Flag> job_flags() {
+  return {
+      {"Job", "--seq", "TOKENS", "The length of a sample",
+       [](Value v, Request& r) { r.job.seq = positive(v, limits::dimension); }},
+      {"Job", "--resolution", "WxH", "Of the largest clip",
+       [](Value v, Request& r) { r.job.resolution = parse_resolution(v.text, v.flag); }},
+      {"Job", "--frames", "N", "Of the longest clip; 1 for images",
+       [](Value v, Request& r) { r.job.frames = positive(v, limits::dimension); }},
+      {"Job", "--global-batch", "N", "Samples in an optimizer step",
+       [](Value v, Request& r) { r.job.global_batch = positive(v, limits::batch); }},
+      {"Job", "--micro-batch", "N", "Samples in a micro-batch",
+       [](Value v, Request& r) { r.job.micro_batch = positive(v, limits::batch); }},
+      {"Job", "--microbatches", "N", "Micro-batches in a step, for each --dp replica",
+       [](Value v, Request& r) { r.job.microbatches = positive(v, limits::microbatches); }},
+      {"Job", "--eval-micro-batch", "N", "Samples in a micro-batch at evaluation",
+       [](Value v, Request& r) { r.job.eval_micro_batch = positive(v, limits::batch); }},
+      {"Job", "--lora", "RANK", "Train an adapter over frozen weights",
+       [](Value v, Request& r) { r.job.lora_rank = positive(v, limits::lora_rank); }},
+      {"Job", "--lora-targets", "LIST", "Such as q,k,v,o,gate,up,down or module names",
+       [](Value v, Request& r) { r.job.lora_targets = list_of(v, word); }},
+      {"Job", "--weights", "TYPE", "fp32, bf16, fp16; with --lora also float8, int8, nf4",
+       [](Value v, Request& r) { r.job.weights = named<DType>(v); }},
+      {"Job", "--optimizer", "NAME", "adamw, adamw8bit, adamw_optimi, sgd and others",
+       [](Value v, Request& r) { r.job.optimizer = named<Optimizer>(v); }},
+  };
+}
+
+std::vector<Flag> pin_flags() {
+  return {
+      {"Pins", "--pp", "N", "Pipeline stages",
+       [](Value v, Request& r) { r.pins.stages = positive(v, limits::gpus); }},
+      {"Pins", "--dp", "N", "Data-parallel replicas",
+       [](Value v, Request& r) { r.pins.replicas = positive(v, limits::gpus); }},
+      {"Pins", "--tp", "N", "Tensor-parallel degree; only 1",
+       [](Value v, Request&) {
+         if (positive(v, limits::gpus) != 1) {
+           throw InputError(v.flag, "tensor parallelism is not modelled", "use --pp and --dp");
+         }
+       }},
+      {"Pins", "--schedule", "NAME", "1f1b or gpipe",
+       [](Value v, Request& r) { r.pins.schedule = named<ScheduleKind>(v); }},
+      {"Pins", "--recompute", "LIST", "none or full: one value, or one a stage",
+       [](Value v, Request& r) { r.pins.recompute = list_of(v, named<Recompute>); }},
+      {"Pins", "--split", "LIST", "The first layer of each stage after the first",
+       [](Value v, Request& r) { r.pins.split = list_of(v, index); }},
+      {"Pins", "--partition", "METHOD", "uniform, parameters, type:REGEX or threshold",
+       [](Value v, Request& r) { r.pins.partition = v.text; }},
+      {"Pins", "--order", "LIST", "The GPUs by index, stage by stage",
+       [](Value v, Request& r) { r.pins.gpu_order = list_of(v, index); }},
+      {"Pins", "--swap-blocks", "N", "Blocks kept in host memory (diffusion-pipe)",
+       [](Value v, Request& r) { r.pins.swapped_blocks = index(v); }},
+      {"Search", "--effort", "N", "Multiplies the search's budget (1)",
+       [](Value v, Request& r) { r.effort = positive(v, 10000); }},
+  };
+}
+
+}  // namespace
+
+const std::vector<Flag>& request_flags() {
+  static const std::vector<Flag> all = [] {
+    std::vector<Flag> flags;
+    for (const std::vector<Flag>& group : {subject_flags(), job_flags(), pin_flags()}) {
+      flags.insert(flags.end(), group.begin(), group.end());
+    }
+    return flags;
+  }();
+  return all;
+}
+
+}  // namespace pipeplan

@@ -1,0 +1,1 @@
+pipeplan_library(probe USES core SOURCES capture.cpp nccl_tests.cpp nvidia_smi.cpp probe.cpp)

@@ -1,0 +1,1 @@
+pipeplan_library(report USES core SOURCES layout.cpp memory_bar.cpp tables.cpp text_report.cpp)

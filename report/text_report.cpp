@@ -1,0 +1,223 @@
+#include "report/text_report.h"
+
+#include <fmt/core.h>
+
+#include <set>
+
+#include "core/quantity.h"
+#include "report/layout.h"
+#include "report/tables.h"
+
+namespace pipeplan {
+namespace {
+
+// Too many cuts to read are left to the table and the JSON.
+std::string cuts_at(const std::vector<int>& split, const std::string& lead) {
+  return split.size() <= 8 ? lead + join(split, ",") : "";
+}
+
+std::string edit_words(const FlagEdit& edit) {
+  if (edit.without.empty()) return edit.flags;
+  return edit.flags + (edit.flags.empty() ? "" : ", ") + "without " + join(edit.without, " ");
+}
+
+std::string rate_words(const Job& job, Duration step) {
+  if (step == Duration{}) return "no time for a step";
+  const double rate = samples_per_second(job, step);
+  return fmt::format("{} a step, {} samples/s", format_duration(step),
+                     rate < 999 ? fmt::format("{:.3g}", rate) : format_count(std::llround(rate)));
+}
+
+std::string phase_words(Phase phase) {
+  switch (phase) {
+    case Phase::optimizer_step:
+      return "at the optimizer step";
+    case Phase::loading:
+      return "at loading";
+    case Phase::evaluation:
+      return "at evaluation";
+    case Phase::training:
+      break;
+  }
+  return "in training";
+}
+
+class TextReport {
+ public:
+  TextReport(const Answer& answer, bool lists_layers)
+      : answer_(answer),
+        question_(answer.question),
+        plan_(answer.outcome.plan),
+        prediction_(answer.outcome.prediction),
+        lists_layers_(lists_layers) {}
+
+  std::string text() const {
+    std::vector<std::string> sections{verdict(), stage_table(answer_, lists_layers_)};
+    if (lists_layers_) sections.push_back(layer_list(answer_));
+    sections.push_back((answer_.reasons.empty() ? "" : wrap("Why:", answer_.reasons)) +
+                       comparisons());
+    sections.push_back(remedies());
+    sections.push_back(basis());
+    if (prediction_.fits()) sections.push_back(settings());
+    std::erase(sections, "");
+    return join(sections, "\n");
+  }
+
+ private:
+  std::string gpu_name(int index) const {
+    return fmt::format("GPU {} ({})", index, printable(question_.cluster.gpus[index].type));
+  }
+
+  std::string shortfall(const Prediction& prediction) const {
+    const std::string where =
+        prediction.is_limited_by_host()
+            ? fmt::format("the host memory of node {}", prediction.fullest_host().node)
+            : gpu_name(prediction.fullest().gpu);
+    return fmt::format("{} over on {}", format_bytes(prediction.excess()), where);
+  }
+
+  std::string shape() const {
+    std::string text = plan_.stage_count() == 1 ? "no pipeline"
+                                                : counted(plan_.stage_count(), "stage") +
+                                                      cuts_at(plan_.split(), ", split at ");
+    if (plan_.replicas() > 1) text += ", " + counted(plan_.replicas(), "replica");
+    if (plan_.swapped_blocks() > 0) {
+      text += ", " + counted(plan_.swapped_blocks(), "block") + " swapped";
+    }
+    return text;
+  }
+
+  std::string verdict() const {
+    const std::string speed =
+        fmt::format("{}, {:.0f}% idle", rate_words(question_.job, prediction_.step),
+                    100 * prediction_.idle_share());
+    std::string text;
+    if (prediction_.fits()) {
+      text = fmt::format("Fits: {}. {}.\n", shape(), speed);
+    } else {
+      const bool is_gpu = !prediction_.is_limited_by_host();
+      text = fmt::format("Does not fit: {}{}.\n{}: {}. It would take {}.\n", shortfall(prediction_),
+                         is_gpu ? " " + phase_words(prediction_.fullest().peak_phase) : "",
+                         answer_.searched ? "Closest" : "Plan", shape(), speed);
+    }
+    return text + wrap("Job:", job_phrases(), ",");
+  }
+
+  std::vector<std::string> job_phrases() const {
+    const Profile& profile = answer_.profile;
+    std::vector<std::string> phrases{printable(question_.model.name) + " for " +
+                                     question_.target.name};
+    if (profile.parameters() > 0) {
+      phrases.push_back(format_count(profile.parameters()) + " parameters" +
+                        (question_.job.lora
+                             ? " + " + format_count(profile.trainable_parameters()) + " trained"
+                             : ""));
+    }
+    phrases.push_back(fmt::format("{} of {}{}", counted(plan_.microbatches(), "micro-batch"),
+                                  question_.job.micro_batch,
+                                  plan_.replicas() > 1 ? " a replica" : ""));
+    if (plan_.stage_count() > 1) phrases.push_back(name_of(plan_.schedule));
+    const std::size_t used = prediction_.devices.size();
+    if (used < question_.cluster.gpus.size()) {
+      phrases.push_back(fmt::format("on {} of the {} GPUs", used, question_.cluster.gpus.size()));
+    }
+    return phrases;
+  }
+
+  std::string result_of(const Prediction& other) const {
+    if (!other.fits()) return "does not fit: " + shortfall(other);
+    std::string text = format_duration(other.step) + " a step";
+    if (prediction_.fits() && prediction_.step > Duration{}) {
+      text += fmt::format(" ({:+.1f}%)",
+                          100 * (to_seconds(other.step) / to_seconds(prediction_.step) - 1));
+    }
+    return text;
+  }
+
+  // The default comes first, and each other partitioner only if its split is a new one.
+  std::string comparisons() const {
+    std::vector<Baseline> baselines = answer_.baselines;
+    std::ranges::stable_sort(baselines, std::greater{}, &Baseline::is_default);
+    std::vector<Row> rows;
+    std::set<std::vector<int>> shown{{}};
+    for (const Baseline& baseline : baselines) {
+      if (baseline.name == "manual" || !shown.insert(baseline.split).second) continue;
+      rows.push_back(
+          {fmt::format("{}{} split{}", baseline.is_default ? "the default " : "", baseline.name,
+                       cuts_at(baseline.split, ", at ")),
+           baseline.outcome ? result_of(baseline.outcome->prediction) : "leaves a stage empty"});
+    }
+    for (const Option& option : answer_.alternatives) {
+      rows.push_back({option.description, result_of(option.outcome.prediction)});
+    }
+    const bool reorders = !std::ranges::is_sorted(plan_.gpu_order());
+    if (rows.empty()) return "";
+    return fmt::format("Compared with{}:\n",
+                       reorders ? " (the usual splits take the GPUs as listed)" : "") +
+           lines(align(rows), "  ");
+  }
+
+  std::string remedies() const {
+    if (prediction_.fits()) return "";
+    if (answer_.remedies.empty()) return "None of the usual changes makes it fit.\n";
+    std::vector<Row> rows;
+    bool changes_training = false;
+    for (const Option& option : answer_.remedies) {
+      changes_training = changes_training || option.changes_training;
+      rows.push_back({option.description + (option.changes_training ? " *" : ""),
+                      result_of(option.outcome.prediction), printable(edit_words(option.edit))});
+    }
+    return fmt::format("Any one of these would fit{}:\n",
+                       changes_training ? " (* changes what is trained)" : "") +
+           lines(align(rows), "  ");
+  }
+
+  std::string proof() const {
+    switch (answer_.status) {
+      case Status::optimal:
+        return "exact; optimal over " + answer_.space + ".";
+      case Status::infeasible:
+        return "exact; nothing fits, over " + answer_.space + ".";
+      case Status::unknown:
+        return "not exhaustive, so a plan that fits may still exist. Raise --effort, or pin more.";
+      case Status::feasible:
+        break;
+    }
+    const Duration bound = answer_.lower_bound.value_or(Duration{});
+    const double gap = 1 - to_seconds(bound) / to_seconds(std::max(prediction_.step, Duration{1}));
+    return fmt::format(
+        "not exhaustive (see --effort); over {}, no step can be under {} ({:.1f}% less).",
+        answer_.space, format_duration(bound), 100 * gap);
+  }
+
+  std::string basis() const {
+    std::string text = answer_.searched ? wrap("Search:", split(proof(), " "), "") : "";
+    text += answer_.profile.origin == Origin::estimated
+                ? "Numbers: estimated from the model's shapes and the GPUs' specifications, not "
+                  "measured.\n"
+                : "Numbers: from your layer table: measured if its figures are.\n";
+    if (!answer_.assumptions.empty()) text += wrap("Assumed:", answer_.assumptions);
+    return text;
+  }
+
+  std::string settings() const {
+    const Settings& settings = answer_.settings;
+    std::string text = settings.destination + ":\n" + lines(settings.lines, "  ");
+    if (!settings.launch.empty()) text += "Launch:\n" + lines(settings.launch, "  ");
+    return text;
+  }
+
+  const Answer& answer_;
+  const Question& question_;
+  const Plan& plan_;
+  const Prediction& prediction_;
+  bool lists_layers_;
+};
+
+}  // namespace
+
+std::string text_report(const Answer& answer, bool lists_layers) {
+  return TextReport(answer, lists_layers).text();
+}
+
+}  // namespace pipeplan

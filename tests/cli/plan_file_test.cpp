@@ -1,0 +1,99 @@
+#include "tests/cli/run.h"
+
+namespace pipeplan::testing {
+namespace {
+
+std::string replaced(std::string text, const std::string& from, const std::string& to) {
+  return text.replace(text.find(from), from.size(), to);
+}
+
+TEST(PlanFile, SimulatesToTheSameNumbersWithoutItsInputs) {
+  const TemporaryFolder folder;
+  const std::string table = folder.path("t.csv");
+  const std::string config = folder.path("config.json");
+  for (const std::string& job : std::vector<std::string>{
+           founding_case,
+           wan + " --gpus rtx3090,rtx4090 --dp 2 --weights float8 --frames 49 --reserve 1GiB,0",
+           " --model llama-3.1-8b --gpus 4xa100-40g,4xh100 --gpus-per-node 4 --dp 2 --margin 5%",
+           " --model llama-3-70b --gpus h100 --operators eager --lora 8 --lora-targets q,v",
+           " --model gpt2 --gpus h100 --eval-micro-batch 2",
+           " --model " + folder.path() + " --gpus 2xcpu:9GiB --weights fp32",
+           " --profile " + table + " --gpus x:1GiB,y:2GiB --for ideal"}) {
+    folder.write("t.csv", "name,forward_s,backward_s,output_bytes\na,0.1,0.3,12345\nb,1ms,0.7,0\n");
+    folder.write("config.json", R"({"model_type": "gpt2", "n_layer": 3})");
+    const JsonView planned = answer("plan" + job + " -o " + folder.path("plan.json"));
+    EXPECT_EQ(JsonView::read(folder.path("plan.json")).dump(), planned.dump());
+    std::filesystem::remove(table);
+    std::filesystem::remove(config);
+    const Result again = run("simulate --json " + folder.path("plan.json"));
+    EXPECT_EQ(again.err, "");
+    const JsonView simulated = JsonView::parse(again.out, job);
+    for (const char* key :
+         {"fits", "step_s", "layout", "devices", "hosts", "groups", "inputs", "model", "launch"}) {
+      EXPECT_EQ(simulated.at(key).dump(), planned.at(key).dump()) << key << job;
+    }
+  }
+}
+
+TEST(PlanFile, FlagsOverrideIt) {
+  const TemporaryFolder folder;
+  const std::string path = folder.path("plan.json");
+  answer("plan --order 1,0" + founding_case + " -o " + path);
+  const std::string stored = "simulate " + path;
+  const std::string typed = "simulate --order 1,0" + founding_case;
+  for (const char* flags :
+       {" --split 20", " --split 25 --frames 33", " --split 25 --microbatches 8"}) {
+    EXPECT_EQ(answer(stored + flags).at("devices").dump(),
+              answer(typed + flags).at("devices").dump());
+  }
+  EXPECT_EQ(answer("simulate " + path + " --gpus 3xh100 --pp 3").at("layout").at("order").dump(),
+            "[0,1,2]");
+}
+
+TEST(PlanFile, KeepsItsGlobalBatchUnderAnotherLayout) {
+  const TemporaryFolder folder;
+  answer("plan --model llama-3.1-8b --lora 8 --gpus 4xa100-80g --dp 4 --microbatches 2 -o " +
+         folder.path("p"));
+  const std::string stored = "simulate " + folder.path("p");
+  for (const char* flags :
+       {" --dp 1", " --micro-batch 2", " --pp 2", " --split 17", " --gpus 2xh100"}) {
+    EXPECT_EQ(answer(stored + flags).at("inputs").at("job").at("global_batch").text(), "8")
+        << flags;
+  }
+}
+
+TEST(PlanFile, ADamagedOneIsRefused) {
+  const TemporaryFolder folder;
+  const std::string good = run("simulate --json --split 15" + founding_case).out;
+  const std::vector<std::pair<std::string, std::string>> cases{
+      {good.substr(0, good.size() / 2), "not valid JSON"},
+      {"[]", "an object is needed"},
+      {"{}", "not a plan file"},
+      {replaced(good, R"("version": 1)", R"("version": 2)"), "upgrade pipeplan"},
+      {replaced(good, "      15\n", "      16\n"), "layout.split: this summary disagrees"},
+      {replaced(good, R"("first_layer": 15)", R"("first_layer": 14)"),
+       "groups[0].stages[1]: the stage does not start"},
+      {replaced(good, R"("end_layer": 42)", R"("end_layer": 41)"), "41 layers"},
+      {replaced(good, R"("frames": 17)", R"("frames": 18)"), "4n+1"},
+      {replaced(good, R"("target": "diffusion-pipe")", R"("target": "x")"), "inputs.target"}};
+  for (const auto& [text, message] : cases) {
+    const Result result = run("simulate " + folder.write("plan.json", text));
+    EXPECT_EQ(result.status, 2) << message;
+    EXPECT_TRUE(contains(result.err, message));
+    EXPECT_TRUE(contains(result.err, "plan.json"));
+  }
+}
+
+TEST(PlanFile, BadInputLeavesAnOlderOneAlone) {
+  const TemporaryFolder folder;
+  const std::string path = folder.write("plan.json", "old");
+  EXPECT_EQ(run("plan --split 99" + founding_case + " -o " + path).status, 2);
+  EXPECT_EQ(read_text_file(path), "old");
+  const Result result = run("plan" + founding_case + " -o " + folder.path("missing/plan.json"));
+  EXPECT_EQ(result.status, 2);
+  EXPECT_TRUE(contains(result.out, "Fits"));
+  EXPECT_EQ(folder.file_count(), 1);
+}
+
+}  // namespace
+}  // namespace pipeplan::testing

@@ -1,0 +1,112 @@
+#include <fmt/core.h>
+
+#include "core/text.h"
+#include "tests/cli/run.h"
+
+// Runs that people measured or reported. The ranges come from hand arithmetic.
+namespace pipeplan::testing {
+namespace {
+
+TEST(FoundingCase, TheDefaultSplitOverfillsTheSmallCard) {
+  const JsonView plan = answer("simulate --pp 2 --partition parameters" + founding_case);
+  EXPECT_EQ(plan.at("layout").at("split").dump(), "[21]");
+  EXPECT_FALSE(plan.at("fits").flag());
+  EXPECT_NEAR(gibibytes_at(plan, 0), 19, 1);
+  EXPECT_EQ(plan.at("model").at("trainable_parameters").text(), "153354240");
+  EXPECT_EQ(plan.at("model").at("layers").text(), "42");
+}
+
+TEST(FoundingCase, TheReportedSplitFitsAndThePlanIsNoSlower) {
+  const JsonView reported = answer("simulate --pp 2 --split 15" + founding_case);
+  EXPECT_TRUE(reported.at("fits").flag());
+  EXPECT_NEAR(gibibytes_at(reported, 0), 14, 1);
+  EXPECT_NEAR(gibibytes_at(reported, 1), 22, 1);
+  for (const char* pins : {"--pp 2", ""}) {
+    const JsonView plan = answer(std::string("plan ") + pins + founding_case);
+    EXPECT_EQ(plan.at("status").text(), "optimal");
+    EXPECT_LE(plan.at("step_s").number(), reported.at("step_s").number());
+    EXPECT_EQ(plan.at("baselines").at("parameters").at("split").dump(), "[21]");
+    EXPECT_FALSE(plan.at("baselines").at("parameters").at("fits").flag());
+  }
+  EXPECT_EQ(answer("plan --order 0,1" + founding_case).at("layout").at("split").dump(), "[15]");
+}
+
+TEST(FoundingCase, IsAnsweredOnOneScreen) {
+  const Result result = run("plan" + founding_case);
+  EXPECT_TRUE(result.out.starts_with("Fits: 2 stages"));
+  for (const char* part : {"samples/s", "% idle", "Why:", "the default parameters split",
+                           "swapping", "exact", "estimated", "Assumed:", "3% margin", "PCIe",
+                           "partition_split = [", "CUDA_DEVICE_ORDER=PCI_BUS_ID"}) {
+    EXPECT_TRUE(contains(result.out, part));
+  }
+  const std::vector<std::string> lines = split(result.out, "\n");
+  EXPECT_LE(lines.size(), 45);
+  for (const std::string& line : lines) EXPECT_LE(line.size(), 100) << line;
+  EXPECT_TRUE(contains(run("plan --layers" + founding_case).out, "41     final + loss"));
+}
+
+// Measured on diffusion-pipe's own block: docs/accuracy.md has the method.
+TEST(FoundingCase, ABlockHoldsWhatTheRealOneHolds) {
+  const std::vector<std::tuple<std::string, double, double>> measured{
+      {"bf16", 1677072384, 1959870468}, {"float8", 2379618304, 2641762308}};
+  for (const auto& [type, saved, peak] : measured) {
+    const JsonView plan = answer(fmt::format("simulate{} --gpus h100 --weights {}", wan, type));
+    EXPECT_EQ(plan.at("layers").items()[1].at("saved_bytes").number(), saved);
+    EXPECT_NEAR(plan.at("devices").items()[0].at("memory").at("working").number() / peak, 1, 0.001);
+  }
+}
+
+// Row fms-acceleration-02 of finetuning.csv, measured by IBM: 24.871 GiB allocated.
+TEST(MistralLora, IsWithinATenthOfItsMeasuredMemory) {
+  const JsonView plan = answer(
+      "simulate --model mistral-7b-v0.1 --lora 16 --lora-targets q;k;v;o --seq 4096 --micro-batch "
+      "4 "
+      "--microbatches 1 --recompute full --operators eager --gpus a100-80g");
+  const JsonView memory = plan.at("devices").items()[0].at("memory");
+  const double unallocated =
+      (memory.at("context").bytes() + memory.at("slack").bytes()).real() / gibibytes(1).real();
+  EXPECT_NEAR(gibibytes_at(plan, 0) - unallocated, 24.871, 2.487);
+}
+
+// diffusion-pipe's issue 124.
+TEST(Reports, Float8ImageTrainingFitsOneCard) {
+  const JsonView plan = answer("plan" + wan + " --frames 1 --weights float8 --gpus rtx4090");
+  EXPECT_TRUE(plan.at("fits").flag());
+  EXPECT_EQ(plan.at("layout").at("swapped_blocks").text(), "0");
+}
+
+// diffusion-pipe's issue 173.
+TEST(Reports, EachReplicaSwapsIntoTheSameHostMemory) {
+  const std::string job = wan + " --gpus 2xrtx3090 --pp 1 --swap-blocks 30 --host-memory 58GB";
+  EXPECT_TRUE(answer("simulate" + job).at("fits").flag());
+  EXPECT_TRUE(contains(run("simulate --dp 2" + job).out, "over on the host memory of node 0"));
+}
+
+// diffusion-pipe's issue 339.
+TEST(Reports, AFullFineTuneOfWanNeedsMoreCards) {
+  const Result result =
+      run("plan --model wan2.1-t2v-14b --optimizer adamw_optimi --gpus h100 --for diffusion-pipe");
+  EXPECT_EQ(result.status, 1);
+  EXPECT_TRUE(contains(result.out, "more h100"));
+}
+
+// DeepSpeed's issue 4477.
+TEST(Reports, EarlierStagesHoldMoreMicrobatches) {
+  const JsonView plan = answer("simulate --model llama-3.1-8b --gpus 4xh100");
+  std::string held;
+  for (const JsonView& device : plan.at("devices").items()) {
+    held += device.at("microbatches_in_flight").text();
+  }
+  EXPECT_EQ(held, "4321");
+}
+
+// qlora-pipe's issue 1.
+TEST(Reports, EvaluationCanBeThePeak) {
+  const Result result =
+      run("plan --model llama-3.1-8b --lora 16 --gpus rtx4090 --eval-micro-batch 8");
+  EXPECT_TRUE(contains(result.out, "over on GPU 0 (rtx4090) at evaluation"));
+  EXPECT_TRUE(contains(result.out, "--eval-micro-batch 2"));
+}
+
+}  // namespace
+}  // namespace pipeplan::testing
