@@ -1,0 +1,24 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+# A folder's tests link that folder alone, so a call against the architecture fails to link.
+function(pipeplan_tests folder)
+  add_executable(${folder}_tests ${ARGN})
+  target_link_libraries(${folder}_tests PRIVATE GTest::gtest_main
+    -Wl,--whole-archive pipeplan_${folder} -Wl,--no-whole-archive)
+  set_target_properties(${folder}_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")
+  gtest_discover_tests(${folder}_tests WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}" DISCOVERY_TIMEOUT 60)
+endfunction()
+
+pipeplan_tests(core core/cluster_test.cpp core/files_test.cpp core/reading_test.cpp)
+pipeplan_tests(model model/families_test.cpp)
+pipeplan_tests(cost cost/estimate_test.cpp cost/stage_test.cpp)
+pipeplan_tests(schedule schedule/orders_test.cpp)
+pipeplan_tests(simulator simulator/simulator_test.cpp)
+pipeplan_tests(planner planner/ideal_test.cpp planner/partitioners_test.cpp planner/search_test.cpp)
+pipeplan_tests(frameworks frameworks/diffusion_pipe_test.cpp)
+pipeplan_tests(probe probe/probe_test.cpp)
+pipeplan_tests(report report/report_test.cpp)
+pipeplan_tests(cli
+  cli/answers_test.cpp cli/bad_input_test.cpp cli/plan_file_test.cpp cli/real_cases_test.cpp
+  cli/run.cpp)
