@@ -41,9 +41,17 @@ function(pipeplan_library name)
 endfunction()
 
 include(cmake/Embed.cmake)
-foreach(folder data core model cost schedule simulator planner analysis frameworks probe report cli)
+foreach(folder data core model cost schedule simulator planner launch analysis frameworks probe
+    report cli)
   add_subdirectory(${folder})
 endforeach()
+
+include(cmake/Torch.cmake)
+if(TARGET pipeplan_torch)
+  foreach(folder store runtime profiler executor)
+    add_subdirectory(${folder})
+  endforeach()
+endif()
 
 if(PIPEPLAN_TESTS)
   enable_testing()

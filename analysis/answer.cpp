@@ -3,6 +3,7 @@
 #include "analysis/comparisons.h"
 #include "analysis/reasons.h"
 #include "analysis/remedies.h"
+#include "cost/measured.h"
 #include "planner/layouts.h"
 #include "planner/pins.h"
 #include "planner/predict.h"
@@ -10,6 +11,18 @@
 
 namespace pipeplan {
 namespace {
+
+Resolved resolve_checked(const Request& request) {
+  Resolved resolved = resolve(request);
+  const Question& question = resolved.question;
+  for (std::string& warning : check_measurements(question)) {
+    resolved.warnings.push_back(std::move(warning));
+  }
+  if (const auto limit = beyond_executor(question.job); limit && question.target.is_executor) {
+    resolved.warnings.push_back(*limit + ", so `pipeplan run` will refuse this plan");
+  }
+  return resolved;
+}
 
 // What both kinds of answer have, once the plan is known.
 Answer begin_answer(const Problem& problem, const Resolved& resolved, const Plan& plan) {
@@ -28,7 +41,7 @@ Answer begin_answer(const Problem& problem, const Resolved& resolved, const Plan
 }  // namespace
 
 Answer find_plan(const Request& request) {
-  const Resolved resolved = resolve(request);
+  const Resolved resolved = resolve_checked(request);
   const Problem problem(resolved.question);
   const Pins pins = checked_pins(problem, resolved.pins);
   const std::int64_t work = default_budget * request.effort;
@@ -52,7 +65,7 @@ Answer find_plan(const Request& request) {
 }
 
 Answer simulate_plan(const Request& request) {
-  Resolved resolved = resolve(request);
+  Resolved resolved = resolve_checked(request);
   const Problem problem(resolved.question);
   const Plan plan = plan_as_given(problem, resolved.pins, resolved.assumptions);
   const Pins pins = pins_of(plan);

@@ -18,7 +18,7 @@ Outcome best_or_closest(const Problem& problem, const Pins& pins) {
 
 std::vector<std::string> usual_methods(const Profile& profile) {
   std::vector<std::string> methods{"uniform", "parameters", "threshold"};
-  if (profile.origin == Origin::estimated) methods.emplace_back("type:transformer");
+  if (profile.origin != Origin::table) methods.emplace_back("type:transformer");
   return methods;
 }
 

@@ -49,8 +49,12 @@ std::string explain_order(const Problem& problem, const Pins& pins, const Outcom
   reversed.stages = 2;
   reversed.replicas = 1;
   reversed.gpu_order = order;
-  const std::optional<Plan> other = search(problem, reversed, side_budget).best;
-  if (!other) return fmt::format("with GPU {} first, no cut fits", order[0]);
+  const SearchResult result = search(problem, reversed, side_budget);
+  const std::optional<Plan>& other = result.best;
+  if (result.status == Status::infeasible) {
+    return fmt::format("with GPU {} first, no cut fits", order[0]);
+  }
+  if (!other) return "";
   return fmt::format("with GPU {} first, the best cut ({}) {}", order[0], other->split().front(),
                      drawback(predict(problem, *other).prediction, outcome.prediction));
 }

@@ -14,20 +14,25 @@ void fill(std::optional<Value>& value, const Fallback& fallback) {
   if (!value) value = fallback;
 }
 
-void fill_job(JobRequest& job, const StoredPlan& stored) {
-  const Job& old = stored.job;
+// All that a layer's cost depends on, but for the micro-batch.
+void fill_shape(JobRequest& job, const Job& old) {
   fill(job.seq, old.seq);
   fill(job.resolution, old.resolution);
   fill(job.frames, old.frames);
-  if (!job.global_batch || !job.microbatches) fill(job.micro_batch, old.micro_batch);
-  if (old.eval_micro_batch != old.micro_batch) fill(job.eval_micro_batch, old.eval_micro_batch);
-  if (!job.microbatches) fill(job.global_batch, old.global_batch);
   fill(job.weights, old.weights);
-  if (stored.model.config) fill(job.optimizer, old.optimizer);
   if (old.lora) {
     fill(job.lora_rank, old.lora->rank);
     if (!old.lora->targets.empty()) fill(job.lora_targets, old.lora->targets);
   }
+}
+
+void fill_job(JobRequest& job, const StoredPlan& stored) {
+  const Job& old = stored.job;
+  fill_shape(job, old);
+  if (!job.global_batch || !job.microbatches) fill(job.micro_batch, old.micro_batch);
+  if (old.eval_micro_batch != old.micro_batch) fill(job.eval_micro_batch, old.eval_micro_batch);
+  if (!job.microbatches) fill(job.global_batch, old.global_batch);
+  if (stored.model.config) fill(job.optimizer, old.optimizer);
 }
 
 // A flag that changes the plan's shape drops the stored choices that were made for the old shape.
@@ -75,9 +80,9 @@ ClusterSpec cluster_spec(const ClusterRequest& given) {
   } else {
     spec = *given.file;
   }
-  if (given.network) spec.network.bandwidth = given.network;
+  if (given.network) spec.network = {given.network, spec.network.latency};
   for (NodeSpec& node : spec.nodes) {
-    if (given.link) node.link.bandwidth = given.link;
+    if (given.link) node.link = {given.link, node.link.latency};
     if (given.host_memory) node.host_memory = given.host_memory;
   }
   if (!given.reserve.empty()) apply_reserve(given.reserve, spec);
@@ -100,6 +105,22 @@ void fill_from_plan(Request& request, const StoredPlan& stored) {
   fill_pins(request.pins, stored.plan, gpus, same_gpus);
 }
 
+void use_measurements(Request& request, const Measurements& measurements) {
+  fill(request.model, ModelSource{measurements.model_name, measurements.config});
+  if (!request.model->config) {
+    throw InputError(measurements.file, "a measured profile does not go with a layer table",
+                     "use one of the two");
+  }
+  request.model->measured = measurements;
+  fill_shape(request.job, measurements.job);
+  JobRequest& job = request.job;
+  if (!measurements.layers.empty() && !(job.global_batch && job.microbatches)) {
+    const int smallest =
+        std::ranges::min(measurements.layers, {}, &LayerMeasurement::micro_batch).micro_batch;
+    if (smallest > 1) fill(job.micro_batch, smallest);
+  }
+}
+
 Resolved resolve(const Request& request) {
   if (!request.model) {
     throw InputError("--model", "no model is given",
@@ -108,7 +129,8 @@ Resolved resolve(const Request& request) {
   Resolved resolved{.pins = request.pins, .cluster = cluster_spec(request.cluster)};
   Question& question = resolved.question;
   question.model = *request.model;
-  question.cluster = resolve_cluster(resolved.cluster, !question.model.config);
+  question.cluster =
+      resolve_cluster(resolved.cluster, !question.model.config || question.model.measured);
   check_plausible(request, resolved);
   question.target = request.target;
   question.operators = request.operators;

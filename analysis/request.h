@@ -47,6 +47,9 @@ struct Request {
 // Takes from a stored plan whatever the request leaves open.
 void fill_from_plan(Request& request, const StoredPlan& stored);
 
+// Plans with these measurements, and takes from them the model and shape if those are still open.
+void use_measurements(Request& request, const Measurements& measurements);
+
 // A request with its gaps filled, and a phrase for each default that this took.
 struct Resolved {
   Question question;

@@ -143,4 +143,13 @@ const std::vector<Flag>& request_flags() {
   return all;
 }
 
+std::vector<Flag> profile_subject_flags() {
+  const std::vector<std::string> names{"--model", "--gpus",         "--cluster",
+                                       "--seq",   "--resolution",   "--frames",
+                                       "--lora",  "--lora-targets", "--weights"};
+  std::vector<Flag> flags = request_flags();
+  std::erase_if(flags, [&](const Flag& flag) { return std::ranges::count(names, flag.name) == 0; });
+  return flags;
+}
+
 }  // namespace pipeplan

@@ -14,15 +14,20 @@ struct FlagValue {
   std::string flag;
 };
 
-struct Flag {
+template <typename Settings>
+struct FlagOf {
   std::string group;
   std::string name;
-  std::string value_name;
+  std::string value_name;  // Empty for a switch.
   std::string help;
-  std::function<void(const FlagValue&, Request&)> apply;
+  std::function<void(const FlagValue&, Settings&)> apply;
 };
+using Flag = FlagOf<Request>;
 
 // The flags of `plan` and `simulate` that take one value.
 const std::vector<Flag>& request_flags();
+
+// Those of them that say what `profile` measures, and where.
+std::vector<Flag> profile_subject_flags();
 
 }  // namespace pipeplan

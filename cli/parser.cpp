@@ -15,24 +15,76 @@ Examples:
   pipeplan plan --model llama-3.1-8b --seq 4096 --gpus 4xa100-80g --global-batch 32 -o plan.json
   pipeplan simulate plan.json --seq 8192
 
-Exit status: 0 it fits; 1 it does not; 2 bad input.)";
+  pipeplan probe -o cluster.json
+  pipeplan profile --model ./Llama-3.1-8B --seq 4096 --cluster cluster.json -o profile.json
+  pipeplan plan --profile profile.json --cluster cluster.json --global-batch 32 -o plan.json
+  pipeplan validate plan.json
+  pipeplan run plan.json --data tokens.npy
 
-void add_flags(CLI::App& command, Arguments& arguments) {
-  for (const Flag& flag : request_flags()) {
-    const auto store = [&arguments, &flag](const std::string& value) {
-      arguments.values[flag.name] = value;
+Exit status: 0 done; 1 it does not fit, the run failed or the prediction missed; 2 bad input.)";
+
+template <typename Settings>
+void add_table(CLI::App& command, const std::vector<FlagOf<Settings>>& flags,
+               Arguments& arguments) {
+  for (const FlagOf<Settings>& flag : flags) {
+    const auto store = [&arguments, name = flag.name](const std::string& value) {
+      arguments.values[name] = value;
     };
+    if (flag.value_name.empty()) {
+      command
+          .add_flag_callback(
+              flag.name, [store] { store(""); }, flag.help)
+          ->group(flag.group);
+      continue;
+    }
     command.add_option_function<std::string>(flag.name, store, flag.help)
         ->type_name(flag.value_name)
         ->group(flag.group)
         ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
   }
-  command
-      .add_option("--profile", arguments.profiles,
-                  "A layer table, in place of --model (repeatable)")
+}
+
+void add_profiles(CLI::App& command, Arguments& arguments, const std::string& help) {
+  command.add_option("--profile", arguments.profiles, help)
       ->type_name("FILE")
       ->allow_extra_args(false)
       ->group("What");
+}
+
+void add_probe(CLI::App& app, Arguments& arguments) {
+  CLI::App* probe =
+      app.add_subcommand("probe", "Measure this machine or cluster, or read saved output");
+  probe->add_option("files", arguments.captures, "Output of nvidia-smi or nccl-tests")
+      ->type_name("FILE");
+  add_table(
+      *probe,
+      std::vector<Flag>{{"Ranks", "--gpus", "LIST", "This node's ranks, in place of nvidia-smi's"}},
+      arguments);
+  add_table(*probe, job_flags_of(Task::probe), arguments);
+  probe->add_option("-o,--output", arguments.output, "Write the cluster file")->type_name("FILE");
+  probe->add_flag("--json", arguments.json, "Changes nothing: the output is always JSON");
+}
+
+void add_profile(CLI::App& app, Arguments& arguments) {
+  CLI::App* profile = app.add_subcommand("profile", "Measure a model's layers on this machine");
+  add_table(*profile, profile_subject_flags(), arguments);
+  add_table(*profile, job_flags_of(Task::profile), arguments);
+  add_profiles(*profile, arguments,
+               "A profile to merge in; with no other flag, nothing is measured");
+  profile->add_option("-o,--output", arguments.output, "The profile to write, or to go on with")
+      ->type_name("FILE");
+  profile->add_flag("--json", arguments.json, "Print the profile too");
+}
+
+void add_plan_job(CLI::App& command, Task task, Arguments& arguments) {
+  command.add_option("plan", arguments.plan, "A plan file")->type_name("FILE");
+  add_table(command, job_flags_of(task), arguments);
+  command.add_flag("--json", arguments.json, "Print the result as JSON")->group("Output");
+}
+
+void add_flags(CLI::App& command, Arguments& arguments) {
+  add_table(command, request_flags(), arguments);
+  add_profiles(command, arguments, "A measured profile, or a layer table (repeatable)");
   command.add_flag("--json", arguments.json, "Print the plan file")->group("Output");
   command.add_flag("--layers", arguments.layers, "List the layers by index and name")
       ->group("Output");
@@ -71,16 +123,15 @@ int dispatch(std::vector<std::string> words, std::ostream& out, std::ostream& er
   CLI::App app("Plans how to split a training job over the GPUs that you have.", "pipeplan");
   app.set_version_flag("--version", "pipeplan " PIPEPLAN_VERSION);
   app.footer(examples)->allow_extras()->require_subcommand(0, 1);
-  Arguments arguments;
+  Arguments arguments{.words = words};
   CLI::App* plan = app.add_subcommand("plan", "Find the best way to run a job on these GPUs");
   CLI::App* simulate =
       app.add_subcommand("simulate", "Predict a saved plan, or a split of your own");
-  CLI::App* probe =
-      app.add_subcommand("probe", "Write a cluster file for this machine, or from saved output");
-  probe->add_option("files", arguments.captures, "Output of nvidia-smi or nccl-tests")
-      ->type_name("FILE");
-  probe->add_option("-o,--output", arguments.output, "Write the cluster file")->type_name("FILE");
-  probe->add_flag("--json", arguments.json, "Changes nothing: the output is always JSON");
+  add_probe(app, arguments);
+  add_profile(app, arguments);
+  add_plan_job(*app.add_subcommand("validate", "Run a plan briefly, and check its prediction"),
+               Task::validate, arguments);
+  add_plan_job(*app.add_subcommand("run", "Train with a plan"), Task::train, arguments);
   const CLI::App* gpus = app.add_subcommand("gpus", "List the GPU catalog");
   app.add_subcommand("models", "List the model presets");
   add_flags(*plan, arguments);
@@ -99,7 +150,10 @@ int dispatch(std::vector<std::string> words, std::ostream& out, std::ostream& er
   if (plan->parsed() || simulate->parsed()) {
     return run_question(arguments, plan->parsed(), out, err);
   }
-  if (probe->parsed()) return run_probe(arguments, out, err);
+  if (app.got_subcommand("probe")) return run_probe(arguments, out, err);
+  if (app.got_subcommand("profile")) return run_profile(arguments, out, err);
+  if (app.got_subcommand("validate")) return run_validation(arguments, out, err);
+  if (app.got_subcommand("run")) return run_training(arguments, out, err);
   out << (gpus->parsed() ? list_gpus() : list_models());
   return 0;
 }

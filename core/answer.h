@@ -7,6 +7,7 @@
 #include "core/cluster.h"
 #include "core/json_view.h"
 #include "core/layer_table.h"
+#include "core/measurements.h"
 #include "core/plan.h"
 #include "core/profile.h"
 #include "core/target.h"
@@ -19,6 +20,7 @@ struct ModelSource {
   std::string name;
   std::optional<JsonView> config;
   LayerTable table;
+  std::optional<Measurements> measured;  // Of the config's layers.
 };
 
 // Everything that a prediction depends on, with no gaps left.

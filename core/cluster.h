@@ -8,13 +8,33 @@
 
 namespace pipeplan {
 
+struct SizedTime {
+  Bytes size;
+  Duration time{};
+
+  auto operator<=>(const SizedTime&) const = default;
+};
+
+// Measured times, by rising size. Where a link has them, they count instead of its two constants.
+struct LinkTimes {
+  std::vector<SizedTime> send;
+  std::vector<SizedTime> all_reduce;
+  int all_reduce_ranks = 2;
+
+  auto operator<=>(const LinkTimes&) const = default;
+};
+
 // What a transfer achieves, not what the hardware is sold as.
 struct Link {
   Bandwidth bandwidth;
   Duration latency{};
+  LinkTimes measured;
 
   auto operator<=>(const Link&) const = default;
-  Duration transfer_time(Bytes size) const { return latency + size / bandwidth; }
+  Duration transfer_time(Bytes size) const;
+
+  // Two constants that make no transfer or all-reduce slower than it is on this link.
+  Link at_best() const;
 };
 
 struct Gpu {

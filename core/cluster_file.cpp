@@ -12,10 +12,29 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
+std::vector<SizedTime> read_times(const std::optional<JsonView>& list) {
+  std::vector<SizedTime> points;
+  if (!list) return points;
+  for (const JsonView& entry : list->items()) {
+    entry.allow_only({"size", "time"});
+    const SizedTime point{entry.at("size").bytes(), entry.at("time").duration()};
+    if (point.size <= (points.empty() ? Bytes{} : points.back().size) || point.time == Duration{}) {
+      entry.fail("sizes must rise from above zero, and each must take some time",
+                 "sort the list, or run `pipeplan probe` again");
+    }
+    points.push_back(point);
+  }
+  return points;
+}
+
 LinkSpec read_link(const std::optional<JsonView>& link) {
   LinkSpec spec;
   if (!link) return spec;
-  link->allow_only({"bandwidth", "latency"});
+  link->allow_only({"bandwidth", "latency", "send", "all_reduce", "all_reduce_ranks"});
+  spec.measured = {read_times(link->find("send")), read_times(link->find("all_reduce"))};
+  if (const auto ranks = link->find("all_reduce_ranks")) {
+    spec.measured.all_reduce_ranks = ranks->integer(2, limits::gpus);
+  }
   if (const auto bandwidth = link->find("bandwidth")) spec.bandwidth = bandwidth->bandwidth();
   if (const auto latency = link->find("latency")) spec.latency = latency->duration();
   return spec;
@@ -54,6 +73,15 @@ std::string exact_rate(Bandwidth rate) { return fmt::format("{}B/s", rate.bytes_
 void write_link(Json& parent, const char* key, const LinkSpec& link) {
   if (link.bandwidth) parent[key]["bandwidth"] = exact_rate(*link.bandwidth);
   if (link.latency) parent[key]["latency"] = fmt::format("{}ns", link.latency->count());
+  const LinkTimes& measured = link.measured;
+  for (const auto& [name, points] :
+       {std::pair{"send", &measured.send}, {"all_reduce", &measured.all_reduce}}) {
+    for (const SizedTime& point : *points) {
+      parent[key][name].push_back({{"size", format_bytes_exactly(point.size)},
+                                   {"time", fmt::format("{}ns", point.time.count())}});
+    }
+  }
+  if (!measured.all_reduce.empty()) parent[key]["all_reduce_ranks"] = measured.all_reduce_ranks;
 }
 
 Json node_json(const NodeSpec& node) {

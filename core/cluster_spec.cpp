@@ -29,9 +29,9 @@ struct NodeHardware {
 
   explicit NodeHardware(const NodeSpec& node) {
     static const GpuSpec unknown{.pcie_generation = 4, .pcie_lanes = 16};
-    const GpuSpec* first = find_gpu(node.gpus.front().type);
+    const GpuSpec* first = find_gpu(node.gpus.front().type, node.gpus.front().memory);
     for (const GpuEntry& entry : node.gpus) {
-      const GpuSpec* found = find_gpu(entry.type);
+      const GpuSpec* found = find_gpu(entry.type, entry.memory);
       const GpuSpec& card = found != nullptr ? *found : unknown;
       // A desktop processor has 16 lanes for all its graphics slots.
       const bool shares_lanes = card.is_geforce && node.gpus.size() > 1;
@@ -70,8 +70,11 @@ struct NodeHardware {
 };
 
 Link filled(const LinkSpec& given, const Link& fallback) {
-  return {given.bandwidth.value_or(fallback.bandwidth), given.latency.value_or(fallback.latency)};
+  return {given.bandwidth.value_or(fallback.bandwidth), given.latency.value_or(fallback.latency),
+          given.measured};
 }
+
+LinkSpec spec_of(const Link& link) { return {link.bandwidth, link.latency, link.measured}; }
 
 Gpu resolve_gpu(const GpuEntry& entry, int node, bool has_profile) {
   const GpuSpec* card = find_gpu(entry.type, entry.memory);
@@ -122,10 +125,10 @@ Cluster resolve_cluster(const ClusterSpec& spec, bool has_profile) {
 }
 
 ClusterSpec spec_of(const Cluster& cluster) {
-  ClusterSpec spec{.network = {cluster.network.bandwidth, cluster.network.latency}};
+  ClusterSpec spec{.network = spec_of(cluster.network)};
   for (const Node& node : cluster.nodes) {
     spec.nodes.push_back({.host = node.host,
-                          .link = {node.link.bandwidth, node.link.latency},
+                          .link = spec_of(node.link),
                           .host_link = node.host_link,
                           .host_memory = node.host_memory,
                           .nics = node.nics});
@@ -155,7 +158,7 @@ std::vector<std::string> cluster_assumptions(const ClusterSpec& spec, const Clus
       const std::string name = given.link.bandwidth ? "GPU link" : NodeHardware(given).link_name();
       const std::string among =
           has_unlike_nodes
-              ? " on nodes with the " + printable(canonical_gpu_type(given.gpus.front().type))
+              ? " on nodes with the " + printable(resolve_gpu(given.gpus.front(), 0, true).type)
               : "";
       assume(fmt::format("{}{} ({})", name, among, describe(node.link)));
     }

@@ -12,6 +12,7 @@ namespace pipeplan {
 struct LinkSpec {
   std::optional<Bandwidth> bandwidth;
   std::optional<Duration> latency;
+  LinkTimes measured;
 };
 
 struct GpuEntry {

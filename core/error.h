@@ -14,6 +14,12 @@ class InputError : public std::runtime_error {
   // The same error, inside some larger thing.
   InputError(const std::string& outer_place, const InputError& inner)
       : std::runtime_error(outer_place + ": " + inner.what()) {}
+
+  // One that was thrown in another process.
+  static InputError worded(const std::string& message) { return InputError(message); }
+
+ private:
+  explicit InputError(const std::string& message) : std::runtime_error(message) {}
 };
 
 }  // namespace pipeplan

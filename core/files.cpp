@@ -12,38 +12,13 @@
 #include <filesystem>
 #include <random>
 
+#include "core/descriptor.h"
 #include "core/error.h"
 #include "core/limits.h"
 #include "core/text.h"
 
 namespace pipeplan {
 namespace {
-
-class Descriptor {
- public:
-  Descriptor(const std::string& path, int flags)
-      : number_(::open(path.c_str(), flags | O_CLOEXEC, 0666)) {}
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor() {
-    if (is_open()) ::close(number_);
-  }
-
-  bool is_open() const { return number_ >= 0; }
-  int number() const { return number_; }
-
-  bool write(std::string_view text) const {
-    while (!text.empty()) {
-      const ssize_t written = ::write(number_, text.data(), text.size());
-      if (written < 0) return false;
-      text.remove_prefix(written);
-    }
-    return true;
-  }
-
- private:
-  int number_;
-};
 
 // Ctrl-C waits until the temporary file has been renamed or removed.
 class DeferredSignals {
@@ -62,17 +37,17 @@ class DeferredSignals {
   sigset_t previous_{};
 };
 
-[[noreturn]] void refuse_read(const std::string& path) {
+}  // namespace
+
+void refuse_read(const std::string& path) {
   throw InputError(printable(path), fmt::format("cannot be read: {}", std::strerror(errno)),
                    "check the path and its permissions");
 }
 
-[[noreturn]] void refuse_write(const std::string& path, int error) {
+void refuse_write(const std::string& path, int error) {
   throw InputError(printable(path), fmt::format("cannot be written: {}", std::strerror(error)),
                    "name a file in a folder that exists, is writable and has room");
 }
-
-}  // namespace
 
 std::string read_text_file(const std::string& path) {
   const Descriptor file(path, O_RDONLY);

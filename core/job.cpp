@@ -52,6 +52,16 @@ const Names<Optimizer>& names_of(Optimizer /*tag*/) {
   return names;
 }
 
+std::optional<std::string> beyond_executor(const Job& job) {
+  if (job.optimizer != Optimizer::adamw) {
+    return "the executor trains with AdamW, not " + name_of(job.optimizer);
+  }
+  if (job.weights == DType::int8 || job.weights == DType::nf4) {
+    return "the executor cannot hold weights as " + name_of(job.weights);
+  }
+  return std::nullopt;
+}
+
 Resolution parse_resolution(std::string_view text, const std::string& place) {
   constexpr int most_pixels = 16384;
   const std::vector<std::string> sides = split(text, "xX*");

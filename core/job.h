@@ -60,4 +60,7 @@ struct Job {
   int microbatches() const { return global_batch / micro_batch; }
 };
 
+// What the job asks for that can be planned but that the executor lacks, if anything.
+std::optional<std::string> beyond_executor(const Job& job);
+
 }  // namespace pipeplan

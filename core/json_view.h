@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/names.h"
 #include "core/units.h"
 
 namespace pipeplan {
@@ -40,6 +41,11 @@ class JsonView {
   Bytes bytes() const;
   Bandwidth bandwidth() const;
   Duration duration() const;
+
+  template <typename Enum>
+  Enum named() const {
+    return parse_name<Enum>(text(), place());
+  }
 
  private:
   JsonView(std::shared_ptr<const nlohmann::json> value, std::string file, std::string path);

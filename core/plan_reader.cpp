@@ -4,6 +4,7 @@
 #include "core/limits.h"
 #include "core/plan_file.h"
 #include "core/quantity.h"
+#include "core/stored.h"
 
 namespace pipeplan {
 namespace {
@@ -11,26 +12,9 @@ namespace {
 const char* const use_flags =
     "undo the edit, and change a plan with flags, as in `pipeplan simulate PLAN --split 16`";
 
-template <typename Enum>
-Enum read_name(const JsonView& value) {
-  return parse_name<Enum>(value.text(), value.place());
-}
-
-void check_format(const JsonView& file) {
-  const std::optional<JsonView> format = file.find("format");
-  if (!format || format->text() != plan_format) {
-    file.fail("this is not a plan file", "write one with `pipeplan plan ... -o plan.json`");
-  }
-  const JsonView version = file.at("version");
-  if (version.integer(1, limits::dimension) > plan_format_version) {
-    version.fail(fmt::format("the plan has format version {}, and this pipeplan reads up to {}",
-                             version.text(), plan_format_version),
-                 "upgrade pipeplan");
-  }
-}
-
 ModelSource read_model(const JsonView& model) {
   ModelSource source{.name = model.at("name").text(), .config = model.find("config")};
+  if (const auto profile = model.find("profile")) source.measured = read_measurements(*profile);
   if (source.config) return source;
   const JsonView table = model.at("table");
   for (const JsonView& row : table.items()) {
@@ -42,33 +26,10 @@ ModelSource read_model(const JsonView& model) {
   return source;
 }
 
-Job read_job(const JsonView& json) {
-  json.allow_only({"global_batch", "micro_batch", "eval_micro_batch", "weights", "compute",
-                   "optimizer", "seq", "resolution", "frames", "lora"});
-  Job job{.global_batch = json.at("global_batch").integer(1, limits::batch),
-          .micro_batch = json.at("micro_batch").integer(1, limits::batch),
-          .eval_micro_batch = json.at("eval_micro_batch").integer(1, limits::batch),
-          .weights = read_name<DType>(json.at("weights")),
-          .compute = read_name<DType>(json.at("compute")),
-          .optimizer = read_name<Optimizer>(json.at("optimizer"))};
-  if (const auto seq = json.find("seq")) job.seq = seq->integer(1, limits::dimension);
-  if (const auto frames = json.find("frames")) job.frames = frames->integer(1, limits::dimension);
-  if (const auto size = json.find("resolution")) {
-    job.resolution = parse_resolution(size->text(), size->place());
-  }
-  if (const auto lora = json.find("lora")) {
-    job.lora = Lora{.rank = lora->at("rank").integer(1, limits::lora_rank)};
-    for (const JsonView& name : lora->at("targets").items()) {
-      job.lora->targets.push_back(name.text());
-    }
-  }
-  return job;
-}
-
 Stage read_stage(const JsonView& json) {
   Stage stage{.first_layer = json.at("first_layer").integer(0, limits::layers),
               .end_layer = json.at("end_layer").integer(1, limits::layers),
-              .memory = {read_name<Recompute>(json.at("recompute")),
+              .memory = {json.at("recompute").named<Recompute>(),
                          json.at("swapped_blocks").integer(0, limits::layers)},
               .tensor_parallel = json.at("tp").integer(1, 1),
               .gpus = json.at("gpus").integers(0, limits::gpus)};
@@ -101,7 +62,7 @@ bool same_work(const ReplicaGroup& left, const ReplicaGroup& right) {
 }
 
 Plan read_groups(const JsonView& file) {
-  Plan plan{.schedule = read_name<ScheduleKind>(file.at("layout").at("schedule"))};
+  Plan plan{.schedule = file.at("layout").at("schedule").named<ScheduleKind>()};
   for (const JsonView& entry : file.at("groups").items()) {
     plan.groups.push_back(read_group(entry));
     if (!same_work(plan.groups.front(), plan.groups.back())) {
@@ -141,7 +102,7 @@ void check_summary(const JsonView& layout, const Plan& plan, const Job& job) {
 }  // namespace
 
 StoredPlan read_plan(const JsonView& file) {
-  check_format(file);
+  check_format(file, {plan_format, plan_format_version, "plan", "pipeplan plan ... -o plan.json"});
   const JsonView inputs = file.at("inputs");
   const JsonView margin = inputs.at("margin");
   StoredPlan stored{.model = read_model(inputs.at("model")),

@@ -2,6 +2,7 @@
 
 #include "core/cluster_file.h"
 #include "core/plan_file.h"
+#include "core/stored.h"
 
 namespace pipeplan {
 namespace {
@@ -15,17 +16,6 @@ Json list_of(const Range& range, const Convert& convert) {
   return list;
 }
 
-Json job_json(const Job& job) {
-  Json json{{"global_batch", job.global_batch},         {"micro_batch", job.micro_batch},
-            {"eval_micro_batch", job.eval_micro_batch}, {"weights", name_of(job.weights)},
-            {"compute", name_of(job.compute)},          {"optimizer", name_of(job.optimizer)}};
-  if (job.seq) json["seq"] = *job.seq;
-  if (job.resolution) json["resolution"] = format_resolution(*job.resolution);
-  if (job.frames) json["frames"] = *job.frames;
-  if (job.lora) json["lora"] = {{"rank", job.lora->rank}, {"targets", job.lora->targets}};
-  return json;
-}
-
 Json inputs_json(const Question& question) {
   Json model{{"name", question.model.name}};
   if (question.model.config) {
@@ -33,6 +23,7 @@ Json inputs_json(const Question& question) {
   } else {
     model["table"] = list_of(question.model.table, [](const LayerRow& row) { return row.cells; });
   }
+  if (question.model.measured) model["profile"] = measurements_json(*question.model.measured);
   Json json{{"model", model},
             {"job", job_json(question.job)},
             {"cluster", cluster_json(spec_of(question.cluster))},
@@ -195,7 +186,7 @@ std::string plan_json(const Answer& answer) {
   json["layers"] = layers_json(answer);
   json["groups"] = list_of(answer.outcome.plan.groups, group_json);
   json["inputs"] = inputs_json(question);
-  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+  return json_text(json);
 }
 
 }  // namespace pipeplan

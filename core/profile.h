@@ -36,6 +36,7 @@ struct StateCost {
   Bytes optimizer_scratch;  // Needed for all parameters at once during the update.
   Bytes tensor_scratch;     // Needed for one tensor at a time during the update.
   Bytes load_scratch;       // A tensor as read, before it is quantised.
+  Bytes table;              // A constant that all of a stage's layers share.
   Duration optimizer{};
 };
 
@@ -66,10 +67,11 @@ struct GpuProfile {
   std::optional<StateCost> tied_copy;  // For a stage with the last layer but not the first.
 };
 
-enum class Origin { estimated, table };
+enum class Origin { estimated, measured, table };
 
 inline const Names<Origin>& names_of(Origin /*tag*/) {
-  static const Names<Origin> names{{Origin::estimated, "estimated"}, {Origin::table, "table"}};
+  static const Names<Origin> names{
+      {Origin::estimated, "estimated"}, {Origin::measured, "measured"}, {Origin::table, "table"}};
   return names;
 }
 

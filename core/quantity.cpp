@@ -105,6 +105,13 @@ double parse_share(std::string_view text, const std::string& place) {
   return share;
 }
 
+double parse_number(std::string_view text, const std::string& place) {
+  const std::string fix = "write a number such as 0.1 or 3e-4";
+  const Reading reading = read(text, place, fix);
+  if (!reading.unit.empty()) refuse_unit(text, place, fix);
+  return reading.number;
+}
+
 std::int64_t parse_count(std::string_view text, const std::string& place, std::int64_t least,
                          std::int64_t most) {
   const std::string fix =

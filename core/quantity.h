@@ -14,6 +14,7 @@ Bytes parse_bytes(std::string_view text, const std::string& place);          // 
 Bandwidth parse_bandwidth(std::string_view text, const std::string& place);  // 12GB/s, 100Gb/s
 Duration parse_duration(std::string_view text, const std::string& place);    // 10us, 0.25
 double parse_share(std::string_view text, const std::string& place);         // 3%, 0.03
+double parse_number(std::string_view text, const std::string& place);        // 3e-4
 std::int64_t parse_count(std::string_view text, const std::string& place, std::int64_t least,
                          std::int64_t most);
 int parse_int(std::string_view text, const std::string& place, int least, int most);

@@ -13,6 +13,8 @@ enum class Implementation {
   fused,   // One kernel, which saves the least.
   eager,   // A PyTorch call for each arithmetic step.
   upcast,  // Eager, on an fp32 copy of the input.
+  direct,  // pipeplan's own, in runtime/kernels/: LibTorch calls that write in place.
+  direct_on_cpu,
 };
 
 // By operator name. An operator that is not listed is fused.
@@ -20,7 +22,7 @@ using Implementations = std::map<std::string, Implementation, std::less<>>;
 
 enum class Transfer {
   delay,       // Occupies nobody.
-  overlapped,  // Runs beside compute; one connection carries one message at a time.
+  overlapped,  // Runs beside compute, from one buffer at the sender to one at the receiver.
   blocking,    // Both ranks stop until it is over.
 };
 
@@ -36,6 +38,7 @@ struct Target {
   bool chooses_lora_targets = true;
   bool recomputes_per_stage = true;
   bool swaps_blocks = false;  // With one stage and an adapter only.
+  bool is_executor = false;   // pipeplan's own, which is what `profile` measures.
 
   // What it does when the user does not say.
   int default_microbatches = 8;
@@ -51,6 +54,7 @@ struct Target {
   bool steps_optimizer = false;
   bool fuses_optimizer = true;
   bool inputs_need_gradients = false;
+  bool sends_rotary_table = false;  // From stage to stage, with each micro-batch.
   Duration host_time_per_kernel{};
 
   // Memory.
@@ -59,6 +63,7 @@ struct Target {
   bool quantises_on_device = false;
   int input_copies = 0;     // Of what a stage receives, for each micro-batch in flight.
   int receive_buffers = 0;  // On each connection.
+  int send_buffers = 0;     // Without one, a stage's output stays until its backward.
   Bytes reduce_bucket;      // Gradients are copied into one to be summed over replicas.
   Bytes context;
   Bytes communicator;

@@ -98,6 +98,12 @@ std::string shell_word(std::string_view text) {
   return result + "'";
 }
 
+std::uint64_t stable_hash(std::string_view text) {
+  std::uint64_t hash = 0xcbf29ce484222325;
+  for (const char byte : text) hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001b3;
+  return hash;
+}
+
 std::string suggest(std::string_view name, const std::vector<std::string>& choices) {
   const std::string typed = lowercase(name.substr(0, longest_quotation));
   std::vector<std::string> nearest = choices;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -26,6 +27,9 @@ std::string quote(std::string_view text);
 
 // One word for a POSIX shell, whatever it holds.
 std::string shell_word(std::string_view text);
+
+// The same on every machine and in every release, so that it can be stored. It is FNV-1a.
+std::uint64_t stable_hash(std::string_view text);
 
 // The fix for a name that is not among the choices: the nearest of them, then all.
 std::string suggest(std::string_view name, const std::vector<std::string>& choices);

@@ -1,2 +1,2 @@
 pipeplan_library(cost USES model SOURCES
-  block_swap.cpp estimate.cpp kernel_time.cpp liveness.cpp stage.cpp state.cpp table_profile.cpp)
+  block_swap.cpp estimate.cpp kernel_time.cpp liveness.cpp measured.cpp stage.cpp state.cpp table_profile.cpp)

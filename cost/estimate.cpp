@@ -39,9 +39,7 @@ void count_swappable(LayerCost& cost, const std::vector<Parameter>& parameters) 
 
 KernelTimer timer_for(const std::string& type, DType compute) {
   const GpuSpec* gpu = find_gpu(type);
-  if (gpu == nullptr) {
-    throw InputError("--gpus", "unknown GPU " + quote(type), suggest_gpu(type));
-  }
+  if (gpu == nullptr) gpu = find_gpu("a100-80g");
   if (!gpu->flops.contains(compute)) {
     throw InputError("--weights", "the " + gpu->name + " cannot compute in " + name_of(compute),
                      "use --weights fp16, or leave that card out");
@@ -49,40 +47,67 @@ KernelTimer timer_for(const std::string& type, DType compute) {
   return {*gpu, compute};
 }
 
+// The graph as one set of kernels runs it.
+struct Work {
+  Work(const Graph& graph, const Implementations& implementations)
+      : footprints(graph.footprints(implementations)), layers(trace_layers(graph, footprints)) {}
+
+  std::vector<Footprint> footprints;
+  std::vector<LayerWork> layers;
+};
+
+Implementations on_cpu(Implementations implementations) {
+  for (auto& entry : implementations) {
+    if (entry.second == Implementation::direct) entry.second = Implementation::direct_on_cpu;
+  }
+  return implementations;
+}
+
+void add_layer(const Graph& graph, std::size_t index, const Work& work, const Job& job,
+               const Target& target, const std::map<std::string, KernelTimer>& timers,
+               Profile& profile) {
+  const Layer& layer = graph.layers[index];
+  const LayerParameters parameters = parameters_of(graph, layer, work.footprints);
+  StateWork own = state_of(parameters.own, MemoryKind::weights, job, target);
+  const StateWork tied = state_of(parameters.borrowed, MemoryKind::tied_weights, job, target);
+  for (OperatorId id = layer.first; id < layer.end; ++id) {
+    own.cost.table = std::max(own.cost.table, work.footprints[id].table);
+  }
+  const LayerWork& passes = work.layers[index];
+  for (const auto& entry : timers) {
+    const auto time = [&](const std::vector<Kernel>& kernels) {
+      return entry.second.run(kernels, target.host_time_per_kernel);
+    };
+    const auto timed = [&](const StateWork& state) {
+      StateCost cost = state.cost;
+      cost.optimizer = time(state.update);
+      return cost;
+    };
+    LayerCost cost{time(passes.forward), time(passes.backward), timed(own), passes.memory};
+    count_swappable(cost, parameters.own);
+    GpuProfile& gpu = profile.by_gpu[entry.first];
+    gpu.layers.push_back(cost);
+    if (!parameters.borrowed.empty()) gpu.tied_copy = timed(tied);
+  }
+}
+
 }  // namespace
 
 Profile estimate_profile(const JsonView& config, const Job& job, const Target& target,
                          const std::vector<std::string>& gpu_types) {
-  const Graph graph = build_graph(config, job, target.inputs_need_gradients);
-  std::vector<Footprint> footprints;
-  for (OperatorId id = 0; id < boost::num_vertices(graph.operators); ++id) {
-    footprints.push_back(graph.footprint(id, target.implementations));
-  }
-  const std::vector<LayerWork> work = trace_layers(graph, footprints);
-
-  std::map<std::string, KernelTimer> timers;
-  for (const std::string& type : gpu_types) timers.emplace(type, timer_for(type, job.compute));
-
+  const Graph graph =
+      build_graph(config, job, {target.inputs_need_gradients, target.sends_rotary_table});
   Profile profile;
-  for (std::size_t i = 0; i < graph.layers.size(); ++i) {
-    profile.layers.push_back(graph.layers[i].info);
-    const LayerParameters parameters = parameters_of(graph, graph.layers[i], footprints);
-    const StateWork own = state_of(parameters.own, MemoryKind::weights, job, target);
-    const StateWork tied = state_of(parameters.borrowed, MemoryKind::tied_weights, job, target);
-    for (const auto& entry : timers) {
-      const auto time = [&](const std::vector<Kernel>& kernels) {
-        return entry.second.run(kernels, target.host_time_per_kernel);
-      };
-      const auto timed = [&](const StateWork& state) {
-        StateCost cost = state.cost;
-        cost.optimizer = time(state.update);
-        return cost;
-      };
-      LayerCost cost{time(work[i].forward), time(work[i].backward), timed(own), work[i].memory};
-      count_swappable(cost, parameters.own);
-      GpuProfile& gpu = profile.by_gpu[entry.first];
-      gpu.layers.push_back(cost);
-      if (!parameters.borrowed.empty()) gpu.tied_copy = timed(tied);
+  for (const Layer& layer : graph.layers) profile.layers.push_back(layer.info);
+  for (const bool is_cpu : {false, true}) {
+    std::map<std::string, KernelTimer> timers;
+    for (const std::string& type : gpu_types) {
+      if ((type == cpu_type) == is_cpu) timers.emplace(type, timer_for(type, job.compute));
+    }
+    if (timers.empty()) continue;
+    const Work work(graph, is_cpu ? on_cpu(target.implementations) : target.implementations);
+    for (std::size_t i = 0; i < graph.layers.size(); ++i) {
+      add_layer(graph, i, work, job, target, timers, profile);
     }
   }
   return profile;

@@ -225,12 +225,7 @@ class LayerTracer {
 std::vector<LayerWork> trace_layers(const Graph& graph, const std::vector<Footprint>& footprints) {
   const Lifetimes tensors(graph, footprints);
   const int layers = static_cast<int>(graph.layers.size());
-  std::vector<std::vector<TensorId>> crossing(layers + 1);  // By the layer after the cut.
-  for (TensorId id = 0; id < std::ssize(graph.tensors); ++id) {
-    for (int cut = tensors.first_layer(id) + 1; cut <= tensors.last_layer(id); ++cut) {
-      crossing[cut].push_back(id);
-    }
-  }
+  const std::vector<std::vector<TensorId>> crossing = graph.crossings();
   std::vector<LayerWork> work;
   work.reserve(layers);
   for (int i = 0; i < layers; ++i) {

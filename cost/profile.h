@@ -1,10 +1,12 @@
 #pragma once
 
 #include "core/answer.h"
+#include "cost/measured.h"
 
 namespace pipeplan {
 
-// From the model's graph and the catalog.
+// From the model's graph and the catalog. A type outside it gets times that only a profile can
+// mend.
 Profile estimate_profile(const JsonView& config, const Job& job, const Target& target,
                          const std::vector<std::string>& gpu_types);
 
@@ -14,7 +16,9 @@ Profile profile_from_table(const LayerTable& table, const Job& job,
 inline Profile profile_for(const Question& question) {
   const std::vector<std::string> types = question.cluster.types();
   if (const std::optional<JsonView>& config = question.model.config) {
-    return estimate_profile(*config, question.job, question.target, types);
+    Profile profile = estimate_profile(*config, question.job, question.target, types);
+    apply_measurements(question, profile);
+    return profile;
   }
   return profile_from_table(question.model.table, question.job, types);
 }

@@ -2,6 +2,7 @@
 
 #include "core/gpu_catalog.h"
 #include "cost/block_swap.h"
+#include "model/direct.h"
 
 namespace pipeplan {
 
@@ -13,6 +14,11 @@ StageBuilder::StageBuilder(const Question& question, const Profile& profile, Sta
       setting_(std::move(setting)),
       first_(first_layer),
       end_(first_layer) {}
+
+// True unless --operators stands in for the executor's own kernels.
+bool StageBuilder::runs_direct() const {
+  return question_.target.is_executor && !question_.operators;
+}
 
 bool StageBuilder::recomputes(int layer) const {
   return setting_.choice.recompute == Recompute::full &&
@@ -39,7 +45,7 @@ void StageBuilder::tie_ends(const StateCost& copy) {
   const bool has_last = end_ == profile_.layer_count();
   sum_.timing.tied_gradients = has_first != has_last ? copy.gradients : Bytes{};
   if (has_last && !has_first) add_state(copy);
-  if (has_last && has_first && question_.target.counts_working_memory) {
+  if (has_last && has_first && question_.target.counts_working_memory && !runs_direct()) {
     // The head's gradient of the table waits, through every earlier layer's backward, to be added
     // to the embedding's. Their sum is a third tensor.
     sum_.memory.backward[MemoryKind::working] += copy.gradients;
@@ -54,6 +60,7 @@ void StageBuilder::add_state(const StateCost& state) {
   state_.optimizer_scratch += state.optimizer_scratch;
   state_.tensor_scratch = std::max(state_.tensor_scratch, state.tensor_scratch);
   state_.load_scratch = std::max(state_.load_scratch, state.load_scratch);
+  state_.table = std::max(state_.table, state.table);
 }
 
 // In either pass, a layer works while the layers before it hold what they saved.
@@ -72,6 +79,8 @@ void StageBuilder::add_activations(const ActivationMemory& layer, LayerRole role
                                          (layer.checkpoint - layer.saved_input));
     backward = layer.saved - layer.saved_input + std::max(backward, second_forward);
     forward = counted(std::max(layer.inference_working - layer.checkpoint, Bytes{}));
+  } else if (runs_direct() && first_ > 0 && end_ == first_ + 1) {
+    forward -= counted(layer.checkpoint - layer.saved_input);  // Counted with the boundary.
   }
 
   StageMemory& memory = sum_.memory;
@@ -92,19 +101,22 @@ void StageBuilder::add_boundaries(StageCost& cost) const {
     const ActivationMemory& layer = gpu_.layers[first_].memory;
     const Bytes received = gpu_.layers[first_ - 1].memory.output;
     const Bytes counted = recomputes(first_) ? layer.checkpoint : layer.saved_input;
-    buffers += received * target.receive_buffers;
+    buffers += received * target.receive_buffers +
+               gpu_.layers[first_ - 1].memory.output_gradient * target.send_buffers;
     held += std::max(received * target.input_copies - counted, Bytes{});
   }
   if (end_ < profile_.layer_count()) {
     const ActivationMemory& layer = gpu_.layers[end_ - 1].memory;
     cost.timing.output = layer.output;
     cost.timing.output_gradient = layer.output_gradient;
-    buffers += layer.output_gradient * target.receive_buffers;
-    // The backward starts from the output, so it stays after it has been sent.
-    if (target.counts_working_memory) held += layer.output - layer.carried;
+    buffers += layer.output_gradient * target.receive_buffers + layer.output * target.send_buffers;
+    // Autograd starts its backward from the output, so that stays after it has been sent.
+    if (target.counts_working_memory && target.send_buffers == 0) {
+      held += layer.output - layer.carried;
+    }
   }
   StageMemory& memory = cost.memory;
-  memory.resident[MemoryKind::buffers] += buffers;
+  memory.resident[MemoryKind::buffers] += buffers + state_.table;
   for (MemoryUse* use : {&memory.saved, &memory.forward, &memory.backward, &memory.evaluation}) {
     (*use)[MemoryKind::buffers] += held;
   }
@@ -147,6 +159,9 @@ void StageBuilder::add_overheads(StageCost& cost) const {
     memory.resident[MemoryKind::slack] = memory.resident.total().scaled(target.resident_slack);
     memory.resident[MemoryKind::context] =
         target.context + (communicates ? target.communicator : Bytes{});
+  } else if (runs_direct() && question_.job.compute != DType::fp32) {
+    memory.resident[MemoryKind::context] =
+        storage_bytes(DType::fp32, 3 * direct::cpu_tile * direct::cpu_tile);
   }
   using enum MemoryKind;
   for (const MemoryKind kind : {weights, tied_weights, adapters, static_bytes, context, slack}) {
@@ -164,8 +179,11 @@ StageCost StageBuilder::cost() const {
     cost.timing.optimizer = state_.optimizer;
     const Bytes bucket =
         setting_.replicated ? std::min(target.reduce_bucket, state_.gradients) : Bytes{};
+    // The executor widens a chunk of 16-bit gradients at a time.
+    const Bytes chunk = std::min(state_.resident[MemoryKind::master_weights],
+                                 storage_bytes(DType::fp32, direct::update_chunk));
     cost.memory.optimizer_step[MemoryKind::working] =
-        std::max({state_.optimizer_scratch, state_.tensor_scratch, bucket});
+        runs_direct() ? chunk : std::max({state_.optimizer_scratch, state_.tensor_scratch, bucket});
   }
   add_boundaries(cost);
   if (setting_.choice.swapped_blocks > 0) swap_blocks(cost);

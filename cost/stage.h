@@ -31,6 +31,7 @@ class StageBuilder {
   void add_boundaries(StageCost& cost) const;
   void swap_blocks(StageCost& cost) const;
   void add_overheads(StageCost& cost) const;
+  bool runs_direct() const;
   bool recomputes(int layer) const;
   Duration backward_of(int layer) const;
 

@@ -49,7 +49,7 @@ StateWork state_of(std::span<const Parameter> parameters, MemoryKind kind, const
   StateCost& cost = work.cost;
   for (const Parameter& parameter : parameters) {
     const std::int64_t elements = parameter.elements();
-    cost.resident[parameter.is_adapter ? MemoryKind::adapters : kind] += parameter.bytes();
+    cost.resident[parameter.is_adapter() ? MemoryKind::adapters : kind] += parameter.bytes();
     if (target.quantises_on_device && is_quantised(parameter.dtype)) {
       cost.load_scratch = std::max(cost.load_scratch, storage_bytes(job.compute, elements));
     }

@@ -133,6 +133,7 @@ Framework diffusion_pipe_framework() {
   target.transfer = Transfer::blocking;
   target.fuses_optimizer = false;
   target.inputs_need_gradients = true;
+  target.sends_rotary_table = true;
   target.host_time_per_kernel = std::chrono::microseconds(12);
 
   target.keeps_master_weights = false;

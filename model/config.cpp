@@ -43,9 +43,22 @@ std::int64_t Config::size_or_zero(const std::string& key, std::int64_t fallback)
   return size(key, json_.has(key) ? 0 : fallback);
 }
 
-bool Config::is_positive(const std::string& key, bool fallback) const {
+double Config::positive(const std::string& key, double fallback) const {
   const std::optional<JsonView> value = json_.find(key);
-  return value ? value->number() > 0 : fallback && !json_.has(key);
+  if (value && value->number() <= 0) value->fail("this must be above zero", "correct it");
+  return value ? value->number() : fallback;
+}
+
+double Config::number_or_zero(const std::string& key, double fallback) const {
+  if (!json_.has(key)) return fallback;
+  const std::optional<JsonView> value = json_.find(key);
+  return value ? std::max(value->number(), 0.0) : 0;
+}
+
+double Config::dropout(const std::string& key, double fallback) const {
+  const double rate = number_or_zero(key, fallback);
+  if (rate >= 1) json_.at(key).fail("this would drop everything", "give a rate below 1");
+  return rate;
 }
 
 std::string Config::spelling(const std::string& key, const std::string& other) const {

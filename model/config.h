@@ -18,11 +18,13 @@ class Config {
   std::int64_t size(const std::string& key, std::int64_t fallback) const;
   int blocks(const std::string& key, int fallback) const;
   bool flag(const std::string& key, bool fallback) const;
+  double positive(const std::string& key, double fallback) const;
   Function function(const std::string& key, Function fallback) const;
 
   // For keys where a null means "off" rather than "default".
   std::int64_t size_or_zero(const std::string& key, std::int64_t fallback) const;
-  bool is_positive(const std::string& key, bool fallback) const;
+  double number_or_zero(const std::string& key, double fallback) const;
+  double dropout(const std::string& key, double fallback) const;
 
   // `other` if the config has that spelling of the key, otherwise `key`.
   std::string spelling(const std::string& key, const std::string& other) const;

@@ -35,9 +35,9 @@ const Family& family_of(const JsonView& config) {
   return *found;
 }
 
-Graph build_graph(const JsonView& config, const Job& job, bool inputs_need_gradients) {
+Graph build_graph(const JsonView& config, const Job& job, GraphOptions options) {
   Graph graph;
-  GraphBuilder builder(graph, job, inputs_need_gradients);
+  GraphBuilder builder(graph, job, options);
   family_of(config).build(Config(config), builder);
   builder.finish();
   return graph;

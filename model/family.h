@@ -22,7 +22,7 @@ const std::vector<Family>& families();
 // By the config's model_type or class name. An unknown one is refused.
 const Family& family_of(const JsonView& config);
 
-Graph build_graph(const JsonView& config, const Job& job, bool inputs_need_gradients);
+Graph build_graph(const JsonView& config, const Job& job, GraphOptions options = {});
 
 // The longest sequence that a language model's config says it was made for, if it says.
 std::optional<int> context_length(const JsonView& config);

@@ -32,12 +32,26 @@ struct MemoryKernels {
 
 using Kernel = std::variant<MatmulKernel, AttentionKernel, MemoryKernels>;
 
+enum class ParameterRole {
+  matrix,  // [experts, to, from]
+  table,
+  gain,
+  gain_less_one,
+  bias,
+  offset,
+  adapter_in,  // LoRA's A,
+  adapter_out  // and its B.
+};
+
 struct Parameter {
   Shape shape;
   DType dtype = DType::bf16;
   bool trainable = false;
-  bool is_adapter = false;
+  ParameterRole role = ParameterRole::matrix;
 
+  bool is_adapter() const {
+    return role == ParameterRole::adapter_in || role == ParameterRole::adapter_out;
+  }
   std::int64_t elements() const { return TensorType{shape}.elements(); }
   Bytes bytes() const { return storage_bytes(dtype, elements()); }
 };
@@ -48,11 +62,14 @@ struct Call {
   Weights weights;
   Implementation implementation = Implementation::fused;
 
-  bool is_fused() const { return implementation == Implementation::fused; }
+  bool is_on_cpu() const { return implementation == Implementation::direct_on_cpu; }
+  bool is_direct() const { return implementation == Implementation::direct || is_on_cpu(); }
+  // It saves no more than a single kernel would.
+  bool is_fused() const { return implementation == Implementation::fused || is_direct(); }
 
   // A parameter that is never quantised.
-  Parameter plain_parameter(Shape shape) const {
-    return {std::move(shape), weights.compute_type, weights.trainable};
+  Parameter plain_parameter(Shape shape, ParameterRole role) const {
+    return {std::move(shape), weights.compute_type, weights.trainable, role};
   }
 };
 
@@ -69,6 +86,7 @@ struct Footprint {
   Bytes saved_private;       // Tensors that only the backward reads.
   Bytes forward_workspace;   // Above the outputs and the saved tensors.
   Bytes backward_workspace;  // Above the gradients of inputs and outputs.
+  Bytes table;               // A constant that a stage keeps once for all its calls.
 
   std::vector<Kernel> forward;
   std::vector<Kernel> backward;

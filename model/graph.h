@@ -6,6 +6,7 @@
 
 #include "core/profile.h"
 #include "model/footprint.h"
+#include "model/storage.h"
 
 namespace pipeplan {
 
@@ -43,11 +44,17 @@ struct Graph {
   boost::adjacency_list<boost::vecS, boost::vecS, boost::directedS, Operator, Flow> operators;
   std::vector<Tensor> tensors;
   std::vector<Layer> layers;
+  Storage storage;
+  std::vector<InputError> obstacles;  // What can be planned but not computed.
 
+  std::vector<Footprint> footprints(const Implementations& implementations) const;
   Footprint footprint(OperatorId id, const Implementations& implementations) const;
 
   // The last operator that reads the tensor, or its producer if none does.
   OperatorId last_use(TensorId tensor) const;
+
+  // The tensors that cross the cut before each layer, and after the last.
+  std::vector<std::vector<TensorId>> crossings() const;
 };
 
 }  // namespace pipeplan

@@ -47,13 +47,17 @@ void GraphBuilder::begin_layer(const std::string& name, const std::string& type,
 
 void GraphBuilder::set_nominal_cost(double cost) { graph_.layers.back().info.nominal_cost = cost; }
 
-TensorId GraphBuilder::input(const std::string& name, Shape shape, DType dtype) {
-  const bool needs_gradient = inputs_need_gradients_ && dtype != DType::int64;
-  return apply(name, Input{{std::move(shape), dtype, needs_gradient}}, {});
+void GraphBuilder::store_as(Storage storage) { graph_.storage = std::move(storage); }
+
+void GraphBuilder::add_obstacle(const InputError& error) { graph_.obstacles.push_back(error); }
+
+TensorId GraphBuilder::input(const std::string& name, Feed feed, Shape shape, DType dtype) {
+  const bool needs_gradient = options_.inputs_need_gradients && dtype != DType::int64;
+  return apply(name, Input{{std::move(shape), dtype, needs_gradient}, feed}, {});
 }
 
-TensorId GraphBuilder::constant(const std::string& name, Shape shape, DType dtype) {
-  return apply(name, Input{{std::move(shape), dtype}}, {});
+TensorId GraphBuilder::constant(const std::string& name, Feed feed, Shape shape, DType dtype) {
+  return apply(name, Input{{std::move(shape), dtype}, feed}, {});
 }
 
 Weights GraphBuilder::plain_weights() const {
@@ -125,7 +129,7 @@ std::vector<TensorId> GraphBuilder::add(const std::string& name, const Operation
   }
   for (const Parameter& parameter : footprint.parameters) {
     check_size(parameter.shape, path);
-    if (parameter.is_adapter) {
+    if (parameter.is_adapter()) {
       layer.info.adapter_parameters += parameter.elements();
     } else if (tied && &parameter == footprint.parameters.data()) {
       layer.info.tied_parameters += parameter.elements();

@@ -5,12 +5,18 @@
 #include <vector>
 
 #include "core/profile.h"
-#include "model/operations.h"
+#include "model/storage.h"
 
 namespace pipeplan {
 
 struct Graph;
 using TensorId = int;
+
+// How a framework's graph differs from the plain one.
+struct GraphOptions {
+  bool inputs_need_gradients = false;
+  bool sends_rotary_table = false;
+};
 
 struct LinearOptions {
   // The short names that --lora-targets knows it by, beside its own.
@@ -23,16 +29,20 @@ struct LinearOptions {
 // only states its structure.
 class GraphBuilder {
  public:
-  GraphBuilder(Graph& graph, const Job& job, bool inputs_need_gradients)
-      : graph_(graph), job_(job), inputs_need_gradients_(inputs_need_gradients) {}
+  GraphBuilder(Graph& graph, const Job& job, GraphOptions options)
+      : graph_(graph), job_(job), options_(options) {}
 
   const Job& job() const { return job_; }
+  const GraphOptions& options() const { return options_; }
+
+  void store_as(Storage storage);
+  void add_obstacle(const InputError& error);
 
   void begin_layer(const std::string& name, const std::string& type, LayerRole role);
   void set_nominal_cost(double cost);  // By default, the layer's parameters.
 
-  TensorId input(const std::string& name, Shape shape, DType dtype);
-  TensorId constant(const std::string& name, Shape shape, DType dtype);
+  TensorId input(const std::string& name, Feed feed, Shape shape, DType dtype);
+  TensorId constant(const std::string& name, Feed feed, Shape shape, DType dtype);
   TensorId linear(const std::string& name, TensorId x, const Linear& linear,
                   const LinearOptions& options = {});
   TensorId apply(const std::string& name, const Operation& operation, std::vector<TensorId> inputs);
@@ -49,7 +59,7 @@ class GraphBuilder {
 
   Graph& graph_;
   const Job& job_;
-  bool inputs_need_gradients_;
+  GraphOptions options_;
   std::set<std::string> adaptable_;
 };
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <memory>
+#include <optional>
 #include <string_view>
 #include <variant>
 
@@ -8,10 +10,22 @@
 // The operators that models are made of. Each is described once, in model/operators/.
 namespace pipeplan {
 
-// Data that a layer loads: tokens, latents, labels.
+enum class Feed {
+  tokens,
+  labels,  // The token after each.
+  positions,
+  timestep,  // The noise level, as cosines and then sines.
+  text,
+  latents,   // With noise added, in patches.
+  velocity,  // The noise less the clean latents, in patches.
+  angles
+};
+
+// Data that a layer loads.
 struct Input {
   static constexpr std::string_view name = "input";
   TensorType type;
+  Feed feed = Feed::tokens;
 };
 
 // (indices) -> rows of a table.
@@ -19,6 +33,8 @@ struct Embedding {
   static constexpr std::string_view name = "embedding";
   std::int64_t rows = 0;
   std::int64_t width = 0;
+  std::int64_t first_row = 0;               // What index 0 means.
+  std::optional<std::int64_t> padding_row;  // Looking it up does not train it.
 };
 
 // (x) -> x W^T + b, plus the adapter's product. With experts, the rows are shared out evenly.
@@ -35,6 +51,7 @@ struct Linear {
 struct LayerNorm {
   static constexpr std::string_view name = "layer_norm";
   bool affine = true;
+  double epsilon = 1e-5;
 };
 
 struct RmsNorm {
@@ -42,11 +59,33 @@ struct RmsNorm {
   std::int64_t group = 0;       // The width that is normalised as one; 0 for all of it.
   bool scales_in_fp32 = false;  // The weight is applied before the result is narrowed.
   bool feeds_residual = false;  // As for Linear.
+  bool plus_one = false;        // It scales by one plus its weight.
+  double epsilon = 1e-6;
+};
+
+// Tokens lie on a grid, with the last axis running fastest. Each frequency turns one pair of a
+// head's values by that many radians for each step along its axis.
+struct RotaryAngles {
+  struct Axis {
+    std::int64_t extent = 0;
+    std::vector<double> frequencies;
+  };
+  std::vector<Axis> axes;
+  std::int64_t head_dim = 0;
+  bool interleaved = false;  // A pair is two neighbours, not one value from each half.
+  double magnitude = 1;
+
+  std::int64_t pairs() const {
+    std::int64_t count = 0;
+    for (const Axis& axis : axes) count += std::ssize(axis.frequencies);
+    return count;
+  }
 };
 
 // (x) or (x, table of angles) -> x turned by its position.
 struct Rotary {
   static constexpr std::string_view name = "rotary";
+  std::shared_ptr<const RotaryAngles> angles;  // The same for all of a model's.
 };
 
 // (q, k, v), each [batch, tokens, heads * head_dim] -> the shape of q.
@@ -55,6 +94,9 @@ struct Attention {
   std::int64_t heads = 0;
   bool causal = false;
   std::int64_t window = 0;  // The most keys that a query sees; 0 for no limit.
+  double gain = 1;          // On the scores, beside the usual 1 / sqrt(head_dim).
+  double cap = 0;           // Scores become cap * tanh(score / cap); 0 for no cap.
+  double dropout = 0;
 };
 
 enum class Function { relu, silu, gelu, gelu_tanh, gelu_new, gelu_fast, quick_gelu, softcap };
@@ -62,6 +104,7 @@ enum class Function { relu, silu, gelu, gelu_tanh, gelu_new, gelu_fast, quick_ge
 struct Activation {
   static constexpr std::string_view name = "activation";
   Function function = Function::gelu;
+  double cap = 0;  // Of softcap.
 };
 
 // (gate, up) -> function(gate) * up.
@@ -84,6 +127,7 @@ struct Multiply {
 // (x) -> x times a constant.
 struct Scale {
   static constexpr std::string_view name = "scale";
+  double factor = 1;
 };
 
 // (x) -> x, repeated to `width`, plus a learned vector.
@@ -94,6 +138,7 @@ struct AddLearned {
 
 struct Dropout {
   static constexpr std::string_view name = "dropout";
+  double rate = 0;
 };
 
 // (x) -> x. It marks where a family's own code makes a round trip through fp32.
@@ -121,6 +166,7 @@ struct Split {
 struct Route {
   static constexpr std::string_view name = "route";
   std::int64_t chosen = 0;
+  bool normalises = true;  // A token's weights add up to 1.
 };
 
 // (expert rows, weights) -> each token's weighted sum.

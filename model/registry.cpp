@@ -1,6 +1,18 @@
 #include "model/registry.h"
 
 namespace pipeplan {
+namespace {
+
+template <typename... Kinds>
+Implementations for_every(const std::variant<Kinds...>& /*tag*/, Implementation implementation) {
+  return {{std::string(Kinds::name), implementation}...};
+}
+
+}  // namespace
+
+Implementations direct_implementations(bool on_cpu) {
+  return for_every(Operation{}, on_cpu ? Implementation::direct_on_cpu : Implementation::direct);
+}
 
 Footprint footprint_of(const Operation& operation, std::vector<TensorType> inputs,
                        const Weights& weights, const Implementations& implementations) {

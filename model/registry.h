@@ -33,6 +33,9 @@ Footprint describe(const SquaredError& loss, const Call& call);
 Footprint footprint_of(const Operation& operation, std::vector<TensorType> inputs,
                        const Weights& weights, const Implementations& implementations);
 
+// The executor's own kernels, for every operator.
+Implementations direct_implementations(bool on_cpu);
+
 // A named choice for all operators: "fused", or "eager" for what transformers runs.
 Implementations named_implementations(std::string_view name, const std::string& place);
 

@@ -159,12 +159,13 @@ LayoutBounds::LayoutBounds(const Problem& problem) : problem_(problem) {
     return Link{std::max(one.bandwidth, other.bandwidth), std::min(one.latency, other.latency)};
   };
   const bool has_network = cluster.nodes.size() > 1;
-  best_link_ = best_ring_ = has_network ? cluster.network : cluster.nodes.front().link;
+  const Link network = cluster.network.at_best();
+  best_link_ = best_ring_ = has_network ? network : cluster.nodes.front().link.at_best();
   for (const Node& node : cluster.nodes) {
-    best_link_ = better(best_link_, node.link);
-    best_ring_ = better(best_ring_, node.link);
+    best_link_ = better(best_link_, node.link.at_best());
+    best_ring_ = better(best_ring_, node.link.at_best());
     if (has_network) {
-      best_ring_ = better(best_ring_, {cluster.network.bandwidth * node.nics, never});
+      best_ring_ = better(best_ring_, {network.bandwidth * node.nics, never});
     }
   }
 }

@@ -43,7 +43,7 @@ Deployment deploy(const Placement& placement, const Program& program, Transfer t
   return deployment;
 }
 
-Outcome predict(const Problem& problem, const Plan& plan) {
+Outcome predict(const Problem& problem, const Plan& plan, Trace* timeline) {
   const int stages = plan.stage_count();
   const std::vector<int> order = plan.gpu_order();
   const Placement placement(problem, order, stages);
@@ -73,11 +73,13 @@ Outcome predict(const Problem& problem, const Plan& plan) {
   }
 
   Prediction prediction{.step = trace.step};
+  if (timeline != nullptr) *timeline = {trace.step};
   std::map<int, Bytes> host_peaks;
   for (int rank = 0; rank < std::ssize(order); ++rank) {
     const int stage = rank / replicas;
     const int like = placement.group_of(rank % replicas) * stages + stage;
     DevicePrediction& device = prediction.devices.emplace_back(simulated[like]);
+    if (timeline != nullptr) timeline->by_rank.push_back(trace.by_rank[like]);
     device.gpu = order[rank];
     device.stage = stage;
     device.replica = rank % replicas;

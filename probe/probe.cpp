@@ -142,14 +142,23 @@ Probed probe_this_machine() {
   if (!gpus) {
     throw InputError(
         "probe", "nvidia-smi is missing, or found no GPU",
-        "run this on the machine that has the GPUs, or give files with its saved output");
+        "run this on the machine that has the GPUs, give files with its saved output, or use CPU "
+        "ranks, as in --gpus cpu:2GiB");
   }
   // Windows and WSL have no topology to show.
   const std::string topology = output_of("nvidia-smi topo -m").value_or("");
   Probed probed = cluster_from_captures({Capture("nvidia-smi", *gpus + "\n\n" + topology)});
-  probed.cluster.nodes.front().host_memory =
-      Bytes{::sysconf(_SC_PHYS_PAGES)} * ::sysconf(_SC_PAGESIZE);
+  probed.cluster.nodes.front().host_memory = host_memory();
   return probed;
+}
+
+Bytes host_memory() { return Bytes{::sysconf(_SC_PHYS_PAGES)} * ::sysconf(_SC_PAGESIZE); }
+
+LinkSpec link_from(const LinkTimes& times) {
+  if (times.send.empty()) return {};
+  const SizedTime& largest = times.send.back();
+  return {Bandwidth{std::round(largest.size.real() / to_seconds(largest.time))},
+          std::ranges::min(times.send, {}, &SizedTime::time).time, times};
 }
 
 }  // namespace pipeplan

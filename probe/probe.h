@@ -18,5 +18,9 @@ Probed cluster_from_captures(const std::vector<Capture>& captures);
 
 // This machine, from nvidia-smi and its memory size.
 Probed probe_this_machine();
+Bytes host_memory();
+
+// The times, with the latency and bandwidth that their smallest and largest send give.
+LinkSpec link_from(const LinkTimes& times);
 
 }  // namespace pipeplan

@@ -1,1 +1,2 @@
-pipeplan_library(report USES core SOURCES layout.cpp memory_bar.cpp tables.cpp text_report.cpp)
+pipeplan_library(report USES launch SOURCES
+  layout.cpp memory_bar.cpp tables.cpp text_report.cpp training_report.cpp validation_report.cpp)

@@ -42,6 +42,13 @@ std::string phase_words(Phase phase) {
   return "in training";
 }
 
+std::string describe(Origin origin) {
+  if (origin == Origin::table) return "from your layer table: measured if its figures are";
+  if (origin == Origin::measured)
+    return "from the measured profile, and estimated where it has none";
+  return "estimated from the model's shapes and the GPUs' specifications, not measured";
+}
+
 class TextReport {
  public:
   TextReport(const Answer& answer, bool lists_layers)
@@ -192,10 +199,7 @@ class TextReport {
 
   std::string basis() const {
     std::string text = answer_.searched ? wrap("Search:", split(proof(), " "), "") : "";
-    text += answer_.profile.origin == Origin::estimated
-                ? "Numbers: estimated from the model's shapes and the GPUs' specifications, not "
-                  "measured.\n"
-                : "Numbers: from your layer table: measured if its figures are.\n";
+    text += "Numbers: " + describe(answer_.profile.origin) + ".\n";
     if (!answer_.assumptions.empty()) text += wrap("Assumed:", answer_.assumptions);
     return text;
   }

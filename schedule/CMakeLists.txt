@@ -1,1 +1,1 @@
-pipeplan_library(schedule USES core SOURCES generators.cpp lowering.cpp)
+pipeplan_library(schedule USES core SOURCES deadlock.cpp generators.cpp lowering.cpp rank_map.cpp)

@@ -14,8 +14,19 @@ namespace {
 struct Connection {
   std::vector<Duration> arrivals;
   std::size_t received = 0;
-  Duration free_at{};
   std::optional<int> waiting;  // The rank that came first, on either side.
+};
+
+// The same with a buffer at each end. A message leaves when both buffers are ready for it. The
+// receiver's is first ready when it asks, and then whenever it has taken the message before.
+struct BufferedConnection {
+  std::optional<Duration> send_free = Duration{};
+  std::optional<Duration> send_filled;
+  std::optional<Duration> receive_free;
+  std::optional<Duration> receive_filled;
+  bool was_asked = false;
+  std::optional<int> sender;  // While they wait.
+  std::optional<int> receiver;
 };
 
 struct Collective {
@@ -43,7 +54,11 @@ class Engine {
         ranks_.push_back({&program, i});
       }
     }
-    connections_.resize(2 * ranks_.size());
+    if (deployment.transfer == Transfer::overlapped) {
+      buffered_.resize(2 * ranks_.size());
+    } else {
+      connections_.resize(2 * ranks_.size());
+    }
     if (trace_ != nullptr) trace_->by_rank.resize(ranks_.size());
   }
 
@@ -86,13 +101,16 @@ class Engine {
     const Pipeline& pipeline = deployment_.pipelines[group];
     const int stage = instruction.stage;
     const StageTiming& timing = pipeline.stages[stage];
+    const auto cost = [&](Duration predicted) {
+      return pipeline.measured.empty() ? predicted : pipeline.measured[stage][ranks_[id].next];
+    };
     switch (instruction.step) {
       case Step::forward:
-        return finish_at(id, now_ + timing.forward);
+        return finish_at(id, now_ + cost(timing.forward));
       case Step::backward:
-        return finish_at(id, now_ + timing.backward);
+        return finish_at(id, now_ + cost(timing.backward));
       case Step::optimizer:
-        return finish_at(id, now_ + timing.optimizer);
+        return finish_at(id, now_ + cost(timing.optimizer));
       case Step::send_activation:
         return transfer(id, stage, Pass::forward, true);
       case Step::receive_activation:
@@ -104,14 +122,14 @@ class Engine {
       case Step::reduce_tied:
         return timing.tied_gradients == Bytes{} ||
                join(id, tied_[group], 2,
-                    all_reduce_time(pipeline.tied_link, 2, timing.tied_gradients));
+                    cost(all_reduce_time(pipeline.tied_link, 2, timing.tied_gradients)));
       case Step::reduce_gradients:
         return deployment_.replicas == 1 ||
                join(id, gradients_[stage], deployment_.pipelines.size(),
-                    all_reduce_time(deployment_.rings[stage], deployment_.replicas,
-                                    timing.gradients));
+                    cost(all_reduce_time(deployment_.rings[stage], deployment_.replicas,
+                                         timing.gradients)));
       case Step::reduce_norm:
-        return join(id, norm_, ranks_.size(), {});
+        return join(id, norm_, ranks_.size(), cost({}));
     }
     return true;
   }
@@ -127,10 +145,14 @@ class Engine {
     const int group = ranks_[id].pipeline;
     const Pipeline& pipeline = deployment_.pipelines[group];
     const bool is_forward = pass == Pass::forward;
-    Connection& connection = connections_[2 * (group * stages_ + cut) + (is_forward ? 0 : 1)];
+    const int index = 2 * (group * stages_ + cut) + (is_forward ? 0 : 1);
     const Link& link = pipeline.links[cut];
     const Bytes size =
         is_forward ? pipeline.stages[cut].output : pipeline.stages[cut].output_gradient;
+    if (deployment_.transfer == Transfer::overlapped) {
+      return pass_through(id, is_sender, buffered_[index], link.transfer_time(size));
+    }
+    Connection& connection = connections_[index];
     if (deployment_.transfer == Transfer::blocking) return meet(id, connection, link, size);
     if (is_sender) {
       post(connection, link, size);
@@ -154,11 +176,37 @@ class Engine {
     return finish_at(id, end);
   }
 
+  bool pass_through(int id, bool is_sender, BufferedConnection& line, Duration transfer_time) {
+    (is_sender ? line.sender : line.receiver) = id;
+    if (!is_sender && !std::exchange(line.was_asked, true)) line.receive_free = now_;
+    bool is_over = false;
+    const auto release = [&](std::optional<int>& rank, std::optional<Duration>& ready) {
+      const Duration end = std::max(now_, *std::exchange(ready, std::nullopt));
+      const int waiter = *std::exchange(rank, std::nullopt);
+      if (waiter == id) {
+        is_over = finish_at(id, end);
+      } else {
+        end_at(waiter, end);
+      }
+      return end;
+    };
+    while (true) {
+      if (line.sender && line.send_free) {
+        line.send_filled = release(line.sender, line.send_free);
+      } else if (line.send_filled && line.receive_free) {
+        line.send_free = line.receive_filled =
+            std::max(*line.send_filled, *line.receive_free) + transfer_time;
+        line.send_filled = line.receive_free = std::nullopt;
+      } else if (line.receiver && line.receive_filled) {
+        line.receive_free = release(line.receiver, line.receive_filled);
+      } else {
+        return is_over;
+      }
+    }
+  }
+
   void post(Connection& connection, const Link& link, Bytes size) {
-    const bool queues = deployment_.transfer == Transfer::overlapped;
-    connection.free_at =
-        (queues ? std::max(now_, connection.free_at) : now_) + size / link.bandwidth;
-    const Duration arrival = connection.free_at + link.latency;
+    const Duration arrival = now_ + link.transfer_time(size);
     if (const std::optional<int> receiver = std::exchange(connection.waiting, std::nullopt)) {
       end_at(*receiver, arrival);
     } else {
@@ -191,6 +239,7 @@ class Engine {
   Trace* trace_;
   std::vector<Rank> ranks_;
   std::vector<Connection> connections_;
+  std::vector<BufferedConnection> buffered_;
   std::vector<Collective> tied_;       // By pipeline.
   std::vector<Collective> gradients_;  // By stage.
   Collective norm_;

@@ -15,6 +15,8 @@ struct Pipeline {
   std::vector<StageTiming> stages;
   std::vector<Link> links;  // From each stage to the next.
   Link tied_link;           // From the first stage to the last.
+  // For a replay: by stage and instruction, how long each computation and collective took.
+  std::vector<std::vector<Duration>> measured;
 };
 
 struct Deployment {

@@ -7,13 +7,17 @@ namespace {
 
 class DecoderBuilder {
  public:
-  DecoderBuilder(const Decoder& decoder, GraphBuilder& graph)
+  DecoderBuilder(const Config& config, const Decoder& decoder, GraphBuilder& graph)
       : model_(decoder),
         graph_(graph),
         tokens_{graph.job().micro_batch, graph.job().seq.value_or(1)},
-        embedding_width_(decoder.embedding_width > 0 ? decoder.embedding_width : decoder.hidden) {}
+        embedding_width_(decoder.embedding_width > 0 ? decoder.embedding_width : decoder.hidden),
+        rotary_(decoder.positions > 0
+                    ? Rotary{}
+                    : read_rotary(config, decoder.head_dim, decoder.rotary, graph)) {}
 
   void build() {
+    graph_.store_as(model_.storage);
     TensorId x = embed();
     for (std::size_t i = 0; i < model_.blocks.size(); ++i) x = block(i, x);
     head(x);
@@ -23,17 +27,30 @@ class DecoderBuilder {
   TensorId embed() {
     graph_.begin_layer("embedding", "Embedding", LayerRole::input);
     graph_.set_nominal_cost(0);
-    TensorId x = graph_.apply("embed_tokens", Embedding{model_.vocab, embedding_width_},
-                              {graph_.input("tokens", tokens_, DType::int64)});
-    if (model_.scales_embedding) x = graph_.apply("scale", Scale{}, {x});
+    TensorId x = graph_.apply("embed_tokens",
+                              Embedding{model_.vocab, embedding_width_, 0, model_.padding_token},
+                              {graph_.input("tokens", Feed::tokens, tokens_, DType::int64)});
+    if (model_.scales_embedding) x = graph_.apply("scale", Scale{std::sqrt(model_.hidden)}, {x});
     if (embedding_width_ != model_.hidden) x = graph_.linear("project_in", x, {model_.hidden});
-    if (model_.positions > 0) {
-      const TensorId places =
-          graph_.apply("embed_positions", Embedding{model_.positions, model_.hidden},
-                       {graph_.input("positions", {1, tokens_[1]}, DType::int64)});
-      x = graph_.apply("add_positions", Add{}, {x, places});
+    if (model_.positions > 0) x = graph_.apply("add_positions", Add{}, {x, learned_positions()});
+    return dropout("dropout", x, model_.embedding_dropout);
+  }
+
+  TensorId learned_positions() {
+    if (tokens_[1] > model_.positions) {
+      graph_.add_obstacle(
+          {"--seq",
+           fmt::format("the model has learned {} positions, not {}", model_.positions, tokens_[1]),
+           "plan again with a shorter --seq"});
     }
-    return model_.embedding_dropout ? graph_.apply("dropout", Dropout{}, {x}) : x;
+    const std::int64_t first = model_.first_position;
+    return graph_.apply(
+        "embed_positions", Embedding{first + model_.positions, model_.hidden, first},
+        {graph_.input("positions", Feed::positions, {1, tokens_[1]}, DType::int64)});
+  }
+
+  TensorId dropout(const std::string& name, TensorId x, double rate) {
+    return rate > 0 ? graph_.apply(name, Dropout{rate}, {x}) : x;
   }
 
   TensorId block(std::size_t index, TensorId x) {
@@ -44,7 +61,7 @@ class DecoderBuilder {
     graph_.set_nominal_cost(4 * hidden * hidden + 3 * hidden * static_cast<double>(model_.ffn));
 
     const DecoderBlock& spec = model_.blocks[index];
-    const TensorId attended = join("attention", x, attention(enter("attention", x), spec.window));
+    const TensorId attended = join("attention", x, attention(enter("attention", x), spec));
     const bool is_parallel = model_.norm_placement == NormPlacement::parallel;
     const TensorId mlp_input = enter("mlp", is_parallel ? x : attended);
     return join("mlp", attended, spec.experts ? experts(mlp_input, *spec.experts) : mlp(mlp_input));
@@ -58,10 +75,11 @@ class DecoderBuilder {
   TensorId join(const std::string& branch, TensorId residual, TensorId y) {
     if (model_.norm_placement == NormPlacement::around) {
       Operation norm = model_.norm;
-      if (auto* rms = std::get_if<RmsNorm>(&norm)) rms->feeds_residual = !model_.residual_dropout;
+      if (auto* rms = std::get_if<RmsNorm>(&norm))
+        rms->feeds_residual = model_.residual_dropout == 0;
       y = graph_.apply(branch + "_out_norm", norm, {y});
     }
-    if (model_.residual_dropout) y = graph_.apply(branch + "_dropout", Dropout{}, {y});
+    y = dropout(branch + "_dropout", y, model_.residual_dropout);
     const TensorId sum = graph_.apply(branch + "_add", Add{}, {residual, y});
     if (model_.norm_placement != NormPlacement::after) return sum;
     return graph_.apply(branch + "_norm", model_.norm, {sum});
@@ -71,7 +89,7 @@ class DecoderBuilder {
     return {.width = model_.hidden,
             .bias = bias,
             .feeds_residual =
-                model_.norm_placement != NormPlacement::around && !model_.residual_dropout};
+                model_.norm_placement != NormPlacement::around && model_.residual_dropout == 0};
   }
 
   std::vector<TensorId> project_qkv(TensorId x) {
@@ -88,18 +106,26 @@ class DecoderBuilder {
     return graph_.apply_many("split_qkv", Split{{query, key, key}}, {all});
   }
 
-  TensorId attention(TensorId x, std::int64_t window) {
+  TensorId attention(TensorId x, const DecoderBlock& spec) {
     std::vector<TensorId> qkv = project_qkv(x);
     for (const auto& [index, name] : {std::pair{0, "self_attn.q"}, std::pair{1, "self_attn.k"}}) {
       TensorId& part = qkv[index];
       if (model_.qk_norm) {
-        part = graph_.apply(std::string(name) + "_norm", RmsNorm{model_.head_dim}, {part});
+        RmsNorm norm = std::get<RmsNorm>(model_.norm);
+        norm.group = model_.head_dim;
+        part = graph_.apply(std::string(name) + "_norm", norm, {part});
       }
       if (model_.positions == 0) {
-        part = graph_.apply(std::string(name) + "_rotary", Rotary{}, {part});
+        part = graph_.apply(std::string(name) + "_rotary", rotary_, {part});
       }
     }
-    TensorId y = graph_.apply("self_attn", Attention{model_.heads, true, window}, qkv);
+    const Attention attend{.heads = model_.heads,
+                           .causal = true,
+                           .window = spec.window,
+                           .gain = spec.attention_gain,
+                           .cap = model_.score_cap,
+                           .dropout = model_.attention_dropout};
+    TensorId y = graph_.apply("self_attn", attend, qkv);
     if (model_.orders_by_head) y = graph_.apply("self_attn.reorder", Reorder{}, {y});
     return graph_.linear(model_.names.attention_out, y, last_of_branch(model_.out_bias), {{"o"}});
   }
@@ -129,7 +155,7 @@ class DecoderBuilder {
   TensorId experts(TensorId x, const Experts& spec) {
     const TensorId scores = graph_.linear("mlp.gate", x, {spec.count}, {{"router"}, false});
     const std::vector<TensorId> routed =
-        graph_.apply_many("mlp.route", Route{spec.chosen}, {x, scores});
+        graph_.apply_many("mlp.route", Route{spec.chosen, spec.normalises}, {x, scores});
     const TensorId both =
         graph_.linear("mlp.experts.gate_up_proj", routed[0], {2 * spec.ffn, false, spec.count},
                       {{"gate", "up", "gate_proj", "up_proj"}, false});
@@ -148,22 +174,24 @@ class DecoderBuilder {
     if (embedding_width_ != model_.hidden) x = graph_.linear("project_out", x, {embedding_width_});
     TensorId logits =
         graph_.linear("lm_head", x, {model_.vocab}, {.roles = {"lm_head"}, .tied = model_.tied});
-    if (model_.caps_logits) {
-      logits = graph_.apply("softcap", Activation{Function::softcap}, {logits});
+    if (model_.logit_cap > 0) {
+      logits = graph_.apply("softcap", Activation{Function::softcap, model_.logit_cap}, {logits});
     }
-    graph_.apply("loss", CrossEntropy{}, {logits, graph_.input("labels", tokens_, DType::int64)});
+    graph_.apply("loss", CrossEntropy{},
+                 {logits, graph_.input("labels", Feed::labels, tokens_, DType::int64)});
   }
 
   const Decoder& model_;
   GraphBuilder& graph_;
   Shape tokens_;
   std::int64_t embedding_width_;
+  Rotary rotary_;
 };
 
 }  // namespace
 
-void build_decoder(const Decoder& decoder, GraphBuilder& graph) {
-  DecoderBuilder(decoder, graph).build();
+void build_decoder(const Config& config, const Decoder& decoder, GraphBuilder& graph) {
+  DecoderBuilder(config, decoder, graph).build();
 }
 
 }  // namespace pipeplan

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "model/config.h"
+#include "model/families/rotary_config.h"
 #include "model/graph_builder.h"
 
 namespace pipeplan {
@@ -14,11 +15,13 @@ struct Experts {
   std::int64_t chosen = 0;
   std::int64_t ffn = 0;
   bool fp32_weights = false;  // Of the router's choices.
+  bool normalises = true;
 };
 
 struct DecoderBlock {
   std::int64_t window = 0;
   std::optional<Experts> experts;
+  double attention_gain = 1;
 };
 
 // Module paths inside a block. `qkv` or `gate_up`, where set, is one matrix for its parts.
@@ -36,6 +39,8 @@ enum class NormPlacement {
   around,    // Before and after each branch.
   parallel,  // Before, with both branches reading the block's input.
 };
+
+Storage llama_storage();
 
 // A decoder-only transformer. The language families differ only in these; the defaults are Llama's.
 struct Decoder {
@@ -61,13 +66,19 @@ struct Decoder {
   bool qkv_bias = false;
   bool out_bias = false;
   bool mlp_bias = false;
-  std::int64_t positions = 0;        // Rows of a learned table; 0 for rotary.
+  std::int64_t positions = 0;  // Rows of a learned table; 0 for rotary.
+  std::int64_t first_position = 0;
+  RotaryDefaults rotary;
   std::int64_t embedding_width = 0;  // If narrower than `hidden`, it is projected in and out.
+  std::optional<std::int64_t> padding_token;
   bool scales_embedding = false;
-  bool caps_logits = false;
-  bool embedding_dropout = false;
-  bool residual_dropout = false;
+  double logit_cap = 0;
+  double score_cap = 0;
+  double embedding_dropout = 0;
+  double attention_dropout = 0;
+  double residual_dropout = 0;
   DecoderNames names;
+  Storage storage = llama_storage();
 };
 
 struct DecoderDefaults {
@@ -80,6 +91,8 @@ struct DecoderDefaults {
   std::int64_t head_dim = 0;  // 0: hidden / heads.
   bool tied = false;
   Function activation = Function::silu;
+  double epsilon = 1e-6;
+  std::optional<std::int64_t> padding_token;
 };
 
 // Reads the keys that most families spell alike.
@@ -92,6 +105,6 @@ void set_windows(const Config& config, Decoder& decoder, std::int64_t window, st
 
 Experts read_experts(const Config& config, const Experts& defaults, const std::string& ffn_key);
 
-void build_decoder(const Decoder& decoder, GraphBuilder& graph);
+void build_decoder(const Config& config, const Decoder& decoder, GraphBuilder& graph);
 
 }  // namespace pipeplan

@@ -1,8 +1,33 @@
 #include <fmt/core.h>
 
+#include "core/limits.h"
 #include "model/families/decoder.h"
 
 namespace pipeplan {
+namespace {
+
+// As an index in Python, it may count from the end.
+std::optional<std::int64_t> padding_token(const Config& config, std::int64_t vocab,
+                                          std::optional<std::int64_t> fallback) {
+  if (config.json().has("pad_token_id")) {
+    const std::optional<JsonView> given = config.json().find("pad_token_id");
+    if (!given) return std::nullopt;
+    fallback = given->integer(-limits::dimension, limits::dimension);
+  }
+  if (!fallback || *fallback >= vocab || *fallback < -vocab) return std::nullopt;
+  return (*fallback + vocab) % vocab;
+}
+
+}  // namespace
+
+Storage llama_storage() {
+  return {.renames = {{"embedding.", "model."},
+                      {"layers.", "model.layers."},
+                      {"attention_norm", "input_layernorm"},
+                      {"mlp_norm", "post_attention_layernorm"},
+                      {"head.lm_head", "lm_head"},
+                      {"head.norm", "model.norm"}}};
+}
 
 Decoder read_decoder(const Config& config, const DecoderDefaults& defaults) {
   Decoder decoder{.vocab = config.size("vocab_size", defaults.vocab),
@@ -14,6 +39,9 @@ Decoder read_decoder(const Config& config, const DecoderDefaults& defaults) {
                   .tied = config.flag("tie_word_embeddings", defaults.tied),
                   .activation = config.function("hidden_act", defaults.activation)};
   decoder.blocks.resize(config.blocks("num_hidden_layers", defaults.blocks));
+  decoder.norm = RmsNorm{.epsilon = config.positive("rms_norm_eps", defaults.epsilon)};
+  decoder.padding_token = padding_token(config, decoder.vocab, defaults.padding_token);
+  decoder.attention_dropout = config.dropout("attention_dropout", 0);
   if (decoder.kv_heads == 0) decoder.kv_heads = decoder.heads;
   if (decoder.head_dim == 0) {
     decoder.head_dim =

@@ -8,7 +8,7 @@ void build_llama(const Config& config, GraphBuilder& graph) {
       config, {.vocab = 32000, .hidden = 4096, .ffn = 11008, .blocks = 32, .heads = 32});
   llama.qkv_bias = llama.out_bias = config.flag("attention_bias", false);
   llama.mlp_bias = config.flag("mlp_bias", false);
-  build_decoder(llama, graph);
+  build_decoder(config, llama, graph);
 }
 
 }  // namespace pipeplan

@@ -12,17 +12,25 @@ constexpr DecoderDefaults defaults{
 void build_mistral(const Config& config, GraphBuilder& graph) {
   Decoder mistral = read_decoder(config, defaults);
   set_windows(config, mistral, config.size_or_zero("sliding_window", 4096));
-  build_decoder(mistral, graph);
+  build_decoder(config, mistral, graph);
 }
 
 void build_mixtral(const Config& config, GraphBuilder& graph) {
-  Decoder mixtral = read_decoder(config, defaults);
+  DecoderDefaults own = defaults;
+  own.epsilon = 1e-5;
+  Decoder mixtral = read_decoder(config, own);
+  mixtral.rotary.theta = 1e6;
+  Storage& storage = mixtral.storage;
+  storage.expert_gate = "w1";
+  storage.expert_up = "w3";
+  storage.expert_down = "w2";
+  storage.expert_renames = {{".mlp.", ".block_sparse_moe."}};
   set_windows(config, mixtral, config.size("sliding_window", 0));
   const Experts experts =
       read_experts(config, {.count = 8, .chosen = 2, .ffn = defaults.ffn, .fp32_weights = true},
                    "intermediate_size");
   for (DecoderBlock& block : mixtral.blocks) block.experts = experts;
-  build_decoder(mixtral, graph);
+  build_decoder(config, mixtral, graph);
 }
 
 }  // namespace pipeplan

@@ -29,7 +29,7 @@ void use_qwen3_attention(const Config& config, Decoder& qwen) {
 void build_qwen2(const Config& config, GraphBuilder& graph) {
   Decoder qwen = read_dense(config, dense_defaults);
   qwen.qkv_bias = true;
-  build_decoder(qwen, graph);
+  build_decoder(config, qwen, graph);
 }
 
 void build_qwen3(const Config& config, GraphBuilder& graph) {
@@ -37,7 +37,7 @@ void build_qwen3(const Config& config, GraphBuilder& graph) {
   defaults.head_dim = 128;
   Decoder qwen = read_dense(config, defaults);
   use_qwen3_attention(config, qwen);
-  build_decoder(qwen, graph);
+  build_decoder(config, qwen, graph);
 }
 
 void build_qwen3_moe(const Config& config, GraphBuilder& graph) {
@@ -47,14 +47,15 @@ void build_qwen3_moe(const Config& config, GraphBuilder& graph) {
   use_qwen3_attention(config, qwen);
   set_windows(config, qwen, window_of(config));
 
-  const Experts experts = read_experts(config, {128, 8, 768}, "moe_intermediate_size");
+  Experts experts = read_experts(config, {128, 8, 768}, "moe_intermediate_size");
+  experts.normalises = config.flag("norm_topk_prob", false);
   const std::int64_t step = config.size("decoder_sparse_step", 1);
   const std::optional<JsonView> listed = config.json().find("mlp_only_layers");
   const std::vector<int> dense = listed ? listed->integers(0, limits::layers) : std::vector<int>{};
   for (int i = 0; i < std::ssize(qwen.blocks); ++i) {
     if ((i + 1) % step == 0 && std::ranges::count(dense, i) == 0) qwen.blocks[i].experts = experts;
   }
-  build_decoder(qwen, graph);
+  build_decoder(config, qwen, graph);
 }
 
 }  // namespace pipeplan

@@ -47,8 +47,8 @@ Footprint describe(const GatedActivation& activation, const Call& call) {
   if (call.is_fused()) {
     return {.outputs = {call.inputs[0]},
             .saved_inputs = {0, 1},
-            .forward = {MemoryKernels{size * 3}},
-            .backward = {MemoryKernels{size * 5}}};
+            .forward = {call.is_direct() ? MemoryKernels{size * 5, 2} : MemoryKernels{size * 3}},
+            .backward = {call.is_direct() ? MemoryKernels{size * 11, 4} : MemoryKernels{size * 5}}};
   }
   Footprint footprint = describe(Activation{activation.function}, call);
   footprint.saved_inputs.push_back(1);

@@ -1,3 +1,4 @@
+#include "model/direct.h"
 #include "model/registry.h"
 
 namespace pipeplan {
@@ -11,9 +12,63 @@ double mean_keys_seen(const Attention& attention, std::int64_t keys) {
   return window - window * window / (2 * all);
 }
 
+// One sample's block of queries at a time. The backward makes the scores again.
+Footprint blocked_attention(const Attention& attention, const Call& call) {
+  const TensorType& query = call.inputs[0];
+  const TensorType& key = call.inputs[1];
+  const std::int64_t head_dim = query.width() / attention.heads;
+  const std::int64_t key_heads = key.width() / head_dim;
+  const std::int64_t tokens = query.shape[1];
+  const std::int64_t rows = std::min(direct::query_block, tokens);
+  // The last full block has the most scores, unless a shorter one after it does.
+  const auto block_of = [&](std::int64_t token) {
+    return direct::block_at(attention, token / rows * rows, tokens, key.shape[1]);
+  };
+  const direct::Block block =
+      std::ranges::max(block_of(tokens - rows), block_of(tokens - 1), {},
+                       [](const direct::Block& one) { return one.queries * one.keys; });
+  const std::int64_t keys = block.keys;
+  const std::int64_t count = attention.heads * block.queries * keys;
+  const Bytes scores = storage_bytes(query.dtype, count);
+  const Bytes queries = storage_bytes(query.dtype, block.queries * query.width());
+  const Bytes mask{attention.dropout > 0 ? count : 0};
+  const Bytes drawing = mask * (call.is_on_cpu() ? 5 : 1);  // The CPU draws 32-bit integers.
+
+  // The mean block also computes the half of its own square that the mask then hides.
+  const auto mean_keys =
+      std::min(keys, static_cast<std::int64_t>(mean_keys_seen(attention, key.shape[1])) + rows / 2);
+  const std::int64_t blocks = query.shape[0] * ((tokens + rows - 1) / rows);
+  const std::int64_t stacked = rows * attention.heads / key_heads;
+  const MatmulKernel score{stacked, mean_keys, head_dim, key_heads * blocks};
+  const MatmulKernel mix{stacked, head_dim, mean_keys, key_heads * blocks};
+  const int passes = 4 + (attention.cap > 0 ? 4 : 0) + (attention.dropout > 0 ? 4 : 0);
+  const MemoryKernels softmax{
+      storage_bytes(query.dtype, blocks * attention.heads * rows * mean_keys) * passes,
+      static_cast<int>(std::min<std::int64_t>(blocks * (passes + 4), 1 << 24))};
+  return {.outputs = {query},
+          .saved_inputs = {0, 1, 2},
+          .forward_workspace = queries + scores + std::max({scores, drawing, queries}),
+          .backward_workspace = queries * 2 + scores * (attention.cap > 0 ? 2 : 1) +
+                                std::max(drawing, mask + scores + std::max(scores, queries)),
+          .forward = {score, softmax, mix},
+          .backward = {score, softmax, score, softmax, mix, mix, mix}};
+}
+
+// LibTorch's CPU kernel keeps a tile of scores for its one thread, in fp32 and in the input's type.
+void use_cpu_tiles(Footprint& footprint, const AttentionKernel& kernel, const Call& call) {
+  const std::int64_t tokens = kernel.queries;
+  const std::int64_t rows = std::min<std::int64_t>(tokens, tokens >= 768   ? 256
+                                                           : tokens >= 192 ? 64
+                                                                           : 32);
+  const std::int64_t scores = rows * std::min<std::int64_t>(call.inputs[1].shape[1], 512);
+  const Bytes tile{scores * (call.inputs[0].dtype == DType::fp32 ? 4 : 6)};
+  footprint.forward_workspace = tile + storage_bytes(DType::fp32, rows * (kernel.head_dim + 2));
+  footprint.backward_workspace = tile * 2;
+}
+
 }  // namespace
 
-Footprint describe(const Rotary& /*rotary*/, const Call& call) {
+Footprint describe(const Rotary& rotary, const Call& call) {
   const TensorType& input = call.inputs[0];
   const Bytes size = input.bytes();
   const auto passes = [&](MemoryKernels kernels, Bytes workspace) {
@@ -26,6 +81,12 @@ Footprint describe(const Rotary& /*rotary*/, const Call& call) {
   switch (call.implementation) {
     case Implementation::fused:
       break;
+    case Implementation::direct:
+    case Implementation::direct_on_cpu: {
+      Footprint footprint = passes({size * 5, 4}, {});
+      footprint.table = storage_bytes(input.dtype, 2 * input.shape[1] * rotary.angles->pairs());
+      return footprint;
+    }
     case Implementation::eager:  // x * cos + rotate_half(x) * sin
       return passes({size * 10, 5}, size * 2);
     case Implementation::upcast: {  // A complex product in fp32, which is copied twice.
@@ -40,10 +101,13 @@ Footprint describe(const Rotary& /*rotary*/, const Call& call) {
   return passes({size * 2}, {});
 }
 
-// Always a flash kernel: the scores never reach memory.
+// A flash kernel, whose scores never reach memory, wherever there is one.
 Footprint describe(const Attention& attention, const Call& call) {
   const TensorType& query = call.inputs[0];
   const TensorType& key = call.inputs[1];
+  if (call.is_direct() && direct::attends_in_blocks(attention, query, key, call.is_on_cpu())) {
+    return blocked_attention(attention, call);
+  }
   const AttentionKernel forward{.heads = query.shape[0] * attention.heads,
                                 .queries = query.shape[1],
                                 .keys = mean_keys_seen(attention, key.shape[1]),
@@ -54,13 +118,19 @@ Footprint describe(const Attention& attention, const Call& call) {
   // The query's gradient is summed in fp32, and shared key heads get one for each query head.
   const Bytes expanded_keys =
       key.width() < query.width() ? key.with_width(query.width()).bytes() * 2 : Bytes{};
-  return {.outputs = {query},
-          .saved_inputs = {0, 1, 2},
-          .saves_output = true,
-          .saved_private = log_sum_exp,
-          .backward_workspace = query.fp32_bytes() + log_sum_exp + expanded_keys,
-          .forward = {forward},
-          .backward = {backward}};
+  Footprint footprint{.outputs = {query},
+                      .saved_inputs = {0, 1, 2},
+                      .saves_output = true,
+                      .saved_private = log_sum_exp,
+                      .backward_workspace = query.fp32_bytes() + log_sum_exp + expanded_keys,
+                      .forward = {forward},
+                      .backward = {backward}};
+  if (call.is_on_cpu()) use_cpu_tiles(footprint, forward, call);
+  // The kernel makes all three gradients, wanted or not.
+  for (const TensorType& input : call.inputs) {
+    if (call.is_direct() && !input.needs_gradient) footprint.backward_workspace += input.bytes();
+  }
+  return footprint;
 }
 
 }  // namespace pipeplan

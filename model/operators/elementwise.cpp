@@ -56,7 +56,7 @@ Footprint describe(const Scale& /*scale*/, const Call& call) {
 Footprint describe(const AddLearned& add, const Call& call) {
   const TensorType output = call.inputs[0].with_width(add.width);
   Footprint footprint = one_pass_each_way(output, output.bytes() * 2);
-  footprint.parameters = {call.plain_parameter({add.width})};
+  footprint.parameters = {call.plain_parameter({add.width}, ParameterRole::offset)};
   return footprint;
 }
 
@@ -64,6 +64,7 @@ Footprint describe(const Dropout& /*dropout*/, const Call& call) {
   const Bytes mask{call.inputs[0].elements()};
   Footprint footprint = one_pass_each_way(call.inputs[0], call.inputs[0].bytes() * 2 + mask);
   footprint.saved_private = mask;
+  if (call.is_on_cpu()) footprint.forward_workspace = mask * 4;  // Drawn as 32-bit integers.
   return footprint;
 }
 

@@ -8,10 +8,13 @@ Footprint describe(const Route& route, const Call& call) {
   const TensorType rows{{tokens.shape[0], tokens.shape[1], route.chosen, tokens.width()},
                         tokens.dtype};
   const TensorType weights = rows.with_width(1);
-  const Bytes choices_and_their_order = storage_bytes(DType::int64, 3 * weights.elements());
+  const Bytes choices_and_their_order =
+      storage_bytes(DType::int64, (call.is_direct() ? 2 : 3) * weights.elements());
   const MemoryKernels move{rows.bytes() * 2 + scores.fp32_bytes() * 4, 10};
   return {.outputs = {rows, weights},
           .saved_private = scores.fp32_bytes() + choices_and_their_order,
+          .backward_workspace =
+              call.is_direct() ? std::max(tokens.bytes(), scores.fp32_bytes() * 2) : Bytes{},
           .forward = {move},
           .backward = {move}};
 }
@@ -20,6 +23,15 @@ Footprint describe(const Combine& combine, const Call& call) {
   const TensorType& rows = call.inputs[0];
   const TensorType output{{rows.shape[0], rows.shape[1], rows.width()}, rows.dtype};
   const Bytes size = rows.bytes();
+  if (call.is_direct()) {  // Each token's first choice, then its second, and so on.
+    const auto launches = static_cast<int>(2 * rows.shape[2]);
+    return {.outputs = {output},
+            .saved_inputs = {0, 1},
+            .forward_workspace = output.bytes(),
+            .backward_workspace = output.bytes(),
+            .forward = {MemoryKernels{size * 5, launches}},
+            .backward = {MemoryKernels{size * 10, launches * 3}}};
+  }
   if (call.is_fused()) {
     return {.outputs = {output},
             .saved_inputs = {0, 1},

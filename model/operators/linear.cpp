@@ -20,6 +20,7 @@ class LinearCall {
     if (is_quantised(matrix_.dtype)) add_widening();
     if (call.weights.lora_rank > 0) add_adapter(linear);
     if (matrix_.trainable || call.weights.lora_rank > 0) result_.saved_inputs = {0};
+    if (call.is_direct() && experts_ > 1) launch_by_expert();
   }
 
   const Footprint& footprint() const { return result_; }
@@ -29,12 +30,23 @@ class LinearCall {
   void add_matmuls(std::int64_t from, std::int64_t to, bool input_gradient, bool weight_gradient) {
     result_.forward.emplace_back(MatmulKernel{rows_, to, from, experts_});
     if (input_gradient) result_.backward.emplace_back(MatmulKernel{rows_, from, to, experts_});
-    if (weight_gradient) {
-      const Bytes gradient = storage_bytes(input_.dtype, experts_ * from * to);
-      result_.backward.emplace_back(MatmulKernel{to, from, rows_, experts_});
-      // Autograd makes a fresh gradient, then adds it to the one that is kept.
-      result_.backward.emplace_back(MemoryKernels{gradient * 3});
-      result_.backward_workspace += gradient;
+    if (!weight_gradient) return;
+    const Bytes gradient = storage_bytes(input_.dtype, experts_ * from * to);
+    result_.backward.emplace_back(MatmulKernel{to, from, rows_, experts_});
+    if (call_.is_direct()) {
+      result_.backward.emplace_back(MemoryKernels{gradient, 0});
+      return;
+    }
+    // Autograd makes a fresh gradient, then adds it to the one that is kept.
+    result_.backward.emplace_back(MemoryKernels{gradient * 3});
+    result_.backward_workspace += gradient;
+  }
+
+  void launch_by_expert() {
+    for (std::vector<Kernel>* pass : {&result_.forward, &result_.backward}) {
+      const std::int64_t more = (experts_ - 1) * std::ssize(*pass);
+      pass->emplace_back(
+          MemoryKernels{{}, static_cast<int>(std::min<std::int64_t>(more, 1 << 20))});
     }
   }
 
@@ -43,7 +55,8 @@ class LinearCall {
   }
 
   void add_bias() {
-    result_.parameters.push_back(call_.plain_parameter({experts_, output_.width()}));
+    result_.parameters.push_back(
+        call_.plain_parameter({experts_, output_.width()}, ParameterRole::bias));
     if (matrix_.trainable) result_.backward.emplace_back(MemoryKernels{output_.bytes(), 2});
   }
 
@@ -56,10 +69,11 @@ class LinearCall {
       result_.saved_private += widened;
       return;
     }
-    result_.forward_workspace = widened;
+    const Bytes at_once = call_.is_direct() ? Bytes{widened.count / experts_} : widened;
+    result_.forward_workspace = at_once;
     if (input_.needs_gradient) {
       result_.backward.emplace_back(widen);
-      result_.backward_workspace = widened;
+      result_.backward_workspace = at_once;
     }
   }
 
@@ -67,13 +81,15 @@ class LinearCall {
     const Bytes saved_matrix = result_.saved_private;
     const std::int64_t rank = call_.weights.lora_rank;
     const DType type = call_.weights.compute_type;
-    result_.parameters.push_back({{experts_, rank, input_.width()}, type, true, true});
-    result_.parameters.push_back({{experts_, output_.width(), rank}, type, true, true});
+    using enum ParameterRole;
+    result_.parameters.push_back({{experts_, rank, input_.width()}, type, true, adapter_in});
+    result_.parameters.push_back({{experts_, output_.width(), rank}, type, true, adapter_out});
     result_.saved_private += input_.with_width(rank).bytes();
     add_matmuls(input_.width(), rank, input_.needs_gradient, true);
     add_matmuls(rank, output_.width(), true, true);
 
     const Bytes second_input_gradient = input_.needs_gradient ? input_.bytes() : Bytes{};
+    if (call_.is_direct()) result_.backward_workspace += input_.with_width(rank).bytes();
     if (call_.is_fused()) {
       result_.forward.emplace_back(MemoryKernels{output_.bytes(), 0});
       result_.backward.emplace_back(MemoryKernels{second_input_gradient, 0});

@@ -1,3 +1,4 @@
+#include "model/direct.h"
 #include "model/registry.h"
 
 namespace pipeplan {
@@ -10,6 +11,17 @@ TensorType scalar_loss() { return {{1}, DType::fp32}; }
 Footprint describe(const CrossEntropy& /*loss*/, const Call& call) {
   const TensorType& logits = call.inputs[0];
   const Bytes size = logits.bytes();
+  if (call.is_direct()) {
+    const Bytes chunk =
+        storage_bytes(DType::fp32, direct::row_chunk(logits.rows()) * logits.width());
+    return {.outputs = {scalar_loss()},
+            .saved_inputs = {0, 1},
+            .saved_private = storage_bytes(DType::fp32, logits.rows()),
+            .forward_workspace = chunk,
+            .backward_workspace = chunk,
+            .forward = {MemoryKernels{size + logits.fp32_bytes() * 7, 64}},
+            .backward = {MemoryKernels{size * 2 + logits.fp32_bytes() * 6, 48}}};
+  }
   if (call.is_fused()) {
     return {.outputs = {scalar_loss()},
             .saved_inputs = {0, 1},
@@ -33,6 +45,12 @@ Footprint describe(const CrossEntropy& /*loss*/, const Call& call) {
 
 Footprint describe(const SquaredError& /*loss*/, const Call& call) {
   const Bytes wide = call.inputs[0].fp32_bytes();
+  if (call.is_direct()) {
+    return {.outputs = {scalar_loss()},
+            .saved_private = wide,
+            .forward = {MemoryKernels{wide * 6, 4}},
+            .backward = {MemoryKernels{wide * 4, 2}}};
+  }
   return {.outputs = {scalar_loss()},
           .saved_inputs = {1},
           .saved_private = wide,

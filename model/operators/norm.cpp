@@ -1,3 +1,4 @@
+#include "model/direct.h"
 #include "model/registry.h"
 
 namespace pipeplan {
@@ -26,7 +27,8 @@ void save_fp32_copy(Footprint& footprint, const TensorType& input) {
 
 Footprint describe(const LayerNorm& norm, const Call& call) {
   const TensorType& input = call.inputs[0];
-  const Bytes mean_and_deviation = storage_bytes(DType::fp32, 2 * input.rows());
+  const Bytes mean_and_deviation =
+      storage_bytes(call.is_on_cpu() ? input.dtype : DType::fp32, 2 * input.rows());
   const bool trains_weight = norm.affine && call.weights.trainable;
   const bool upcasts = call.implementation == Implementation::upcast && input.dtype != DType::fp32;
   Footprint footprint = fused_norm({input.shape, upcasts ? DType::fp32 : input.dtype},
@@ -37,7 +39,10 @@ Footprint describe(const LayerNorm& norm, const Call& call) {
     footprint.backward_workspace = input.fp32_bytes() * 2 - input.bytes() * 2;
     save_fp32_copy(footprint, input);
   }
-  if (norm.affine) footprint.parameters.assign(2, call.plain_parameter({input.width()}));
+  if (norm.affine) {
+    footprint.parameters = {call.plain_parameter({input.width()}, ParameterRole::gain),
+                            call.plain_parameter({input.width()}, ParameterRole::bias)};
+  }
   return footprint;
 }
 
@@ -47,7 +52,14 @@ Footprint describe(const RmsNorm& norm, const Call& call) {
   const Bytes deviation = storage_bytes(DType::fp32, input.elements() / width);
   const bool trainable = call.weights.trainable;
   Footprint footprint = fused_norm(input, deviation, trainable);
-  footprint.parameters = {call.plain_parameter({width})};
+  footprint.parameters = {call.plain_parameter(
+      {width}, norm.plus_one ? ParameterRole::gain_less_one : ParameterRole::gain)};
+  if (call.is_on_cpu()) {  // LibTorch has no fused kernel there.
+    const Bytes chunk =
+        storage_bytes(DType::fp32, direct::row_chunk(input.elements() / width) * width);
+    footprint.forward_workspace = chunk;
+    footprint.backward_workspace = chunk * 3;
+  }
   if (call.is_fused()) return footprint;
 
   // weight * (x * rsqrt(mean(x^2) + eps)), a call for each step. The backward of the square holds

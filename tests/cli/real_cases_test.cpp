@@ -103,9 +103,9 @@ TEST(Reports, EarlierStagesHoldMoreMicrobatches) {
 // qlora-pipe's issue 1.
 TEST(Reports, EvaluationCanBeThePeak) {
   const Result result =
-      run("plan --model llama-3.1-8b --lora 16 --gpus rtx4090 --eval-micro-batch 8");
+      run("plan --model llama-3.1-8b --lora 16 --gpus rtx4090 --eval-micro-batch 16");
   EXPECT_TRUE(contains(result.out, "over on GPU 0 (rtx4090) at evaluation"));
-  EXPECT_TRUE(contains(result.out, "--eval-micro-batch 2"));
+  EXPECT_TRUE(contains(result.out, "--eval-micro-batch 9"));
 }
 
 }  // namespace

@@ -26,7 +26,7 @@ TEST(Estimate, ALlamaBlockSavesWhatPyTorchSaves) {
 
 TEST(Estimate, WanSendsItsConditioningAcrossEveryCut) {
   const Job job{.resolution = Resolution{512, 512}, .frames = 17, .lora = Lora{32}};
-  const GpuProfile gpu = estimate("wan2.1-t2v-14b", job, {.inputs_need_gradients = true});
+  const GpuProfile gpu = estimate("wan2.1-t2v-14b", job, {.inputs_need_gradients = true, .sends_rotary_table = true});
   const std::int64_t row = std::int64_t{5120} * 2;
   const std::int64_t rotary_table = std::int64_t{1024} * 64 * 8;
   const ActivationMemory& block = gpu.layers[20].memory;
@@ -36,7 +36,7 @@ TEST(Estimate, WanSendsItsConditioningAcrossEveryCut) {
 }
 
 TEST(Estimate, MatrixProductsComeToSixFlopsAWeightAndToken) {
-  const Graph graph = build_graph(preset_config("llama-3.1-8b"), {.seq = 1000}, false);
+  const Graph graph = build_graph(preset_config("llama-3.1-8b"), {.seq = 1000});
   std::int64_t flops = 0;
   for (OperatorId id = graph.layers[5].first; id < graph.layers[5].end; ++id) {
     const Footprint footprint = graph.footprint(id, {});

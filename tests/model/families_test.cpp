@@ -14,7 +14,7 @@ Job small_job(std::optional<Lora> lora = {}) {
 
 Profile layers_of(const JsonView& config, const Job& job = small_job()) {
   Profile profile;
-  for (const Layer& layer : build_graph(config, job, false).layers) {
+  for (const Layer& layer : build_graph(config, job).layers) {
     profile.layers.push_back(layer.info);
   }
   return profile;
@@ -113,7 +113,7 @@ TEST(Wan, HasATokenForEachPatchOfTheLatent) {
   Job job = small_job();
   job.resolution = {832, 480};
   job.frames = 81;
-  const Graph graph = build_graph(preset_config("wan2.1-t2v-14b"), job, false);
+  const Graph graph = build_graph(preset_config("wan2.1-t2v-14b"), job);
   ASSERT_EQ(graph.layers.size(), 42);
   const TensorId output = graph.operators[graph.layers[1].end - 1].outputs[0];
   EXPECT_EQ(graph.tensors[output].type.shape, (Shape{1, 32760, 5120}));

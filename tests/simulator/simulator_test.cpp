@@ -11,14 +11,14 @@ using namespace std::chrono_literals;
 using enum ScheduleKind;
 
 // A byte takes a second.
-constexpr Link slow_link{{1}, 0s};
+const Link slow_link{{1}, 0s};
 
 struct Pipe {
   Program program;
   Deployment deployment;
 
   Pipe(ScheduleKind kind, int microbatches, Transfer transfer,
-       const std::vector<StageTiming>& stages, Link link = slow_link)
+       const std::vector<StageTiming>& stages, const Link& link = slow_link)
       : program(
             lower(make_schedule(kind, static_cast<int>(stages.size()), microbatches), transfer)),
         deployment{.pipelines = {{&program, stages, std::vector(stages.size() - 1, link), link}},
@@ -65,7 +65,22 @@ TEST(Simulator, OverlappedMessagesQueueOnTheirConnection) {
   const std::vector<StageTiming> stages{{1s, 1s, 0s, {10}, {0}}, {1s, 1s}};
   const Link link{{1}, 100s};
   EXPECT_EQ(Pipe(gpipe, 3, Transfer::delay, stages, link).compute_starts(1)[2], 3 + 10 + 100);
-  EXPECT_EQ(Pipe(gpipe, 3, Transfer::overlapped, stages, link).compute_starts(1)[2], 1 + 30 + 100);
+  EXPECT_EQ(Pipe(gpipe, 3, Transfer::overlapped, stages, link).compute_starts(1)[2], 1 + 3 * 110);
+}
+
+TEST(Simulator, AnOverlappedSenderIsAtMostTwoMessagesAhead) {
+  const std::vector<StageTiming> stages{{1s, 1s, 0s, {3}, {0}}, {100s, 1s}};
+  // Message 1 fills the receiver's buffer from 4 to 7, and message 2 the sender's at 7. Message 3
+  // has to wait until message 2 has left, which is from 104, when message 1 is taken, to 107.
+  const std::vector<double> starts = Pipe(gpipe, 5, Transfer::overlapped, stages).compute_starts(0);
+  EXPECT_EQ(std::vector(starts.begin(), starts.begin() + 5),
+            (std::vector<double>{0, 1, 4, 7, 107}));
+}
+
+TEST(Simulator, AReplayTakesEachInstructionsOwnTime) {
+  Pipe run(gpipe, 2, Transfer::overlapped, {{5s, 5s}});
+  run.deployment.pipelines[0].measured = {{1s, 10s, 100s, 1000s, 0s, 10000s, 100000s}};
+  EXPECT_EQ(run.step_s(), 111111);
 }
 
 TEST(Simulator, ReplicasWaitForTheSlowestThenReduceAndStep) {

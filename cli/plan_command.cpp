@@ -3,21 +3,25 @@
 #include <set>
 
 #include "analysis/answer.h"
-#include "core/cluster_file.h"
 #include "core/files.h"
+#include "cost/measured.h"
 #include "frameworks/framework.h"
-#include "probe/probe.h"
 #include "report/text_report.h"
 
 namespace pipeplan {
 namespace {
 
-// Each file adds GPU types or layers. Within one file a name may repeat; across files it is a slip.
-ModelSource load_tables(const std::vector<std::string>& paths) {
+// Each file adds GPU types or layers. Within one table a name may repeat; across them it is a slip.
+ModelSource load_profiles(const std::vector<std::string>& paths) {
   ModelSource source{.name = join(paths)};
   std::set<std::pair<std::string, std::string>> earlier;
   for (const std::string& path : paths) {
-    const LayerTable table = parse_layer_table(read_text_file(path), path);
+    const std::string text = read_text_file(path);
+    if (trim(text).starts_with('{')) {
+      merge(source.measured, read_measurements(JsonView::parse(text, path)));
+      continue;
+    }
+    const LayerTable table = parse_layer_table(text, path);
     for (const LayerRow& row : table) {
       if (earlier.contains({row.name, row.gpu})) {
         throw InputError(
@@ -33,18 +37,16 @@ ModelSource load_tables(const std::vector<std::string>& paths) {
 
 Request request_of(const Arguments& arguments) {
   const auto has = [&](const char* flag) { return arguments.values.contains(flag); };
-  if (has("--model") && !arguments.profiles.empty()) {
+  const ModelSource profiles = load_profiles(arguments.profiles);
+  if (has("--model") && !profiles.table.empty()) {
     throw InputError("--profile", "--model already gives the layers", "use one of the two");
   }
   if (has("--gpus") && has("--cluster")) {
     throw InputError("--cluster", "--gpus already gives the GPUs", "use one of the two");
   }
   Request request{.target = native_framework().target};
-  for (const Flag& flag : request_flags()) {
-    const auto given = arguments.values.find(flag.name);
-    if (given != arguments.values.end()) flag.apply({given->second, flag.name}, request);
-  }
-  if (!arguments.profiles.empty()) request.model = load_tables(arguments.profiles);
+  arguments.apply(request_flags(), request);
+  if (!profiles.table.empty()) request.model = profiles;
   if (!arguments.plan.empty()) {
     const StoredPlan stored = read_plan(JsonView::read(arguments.plan));
     if (!has("--for")) {
@@ -53,6 +55,7 @@ Request request_of(const Arguments& arguments) {
     }
     fill_from_plan(request, stored);
   }
+  if (profiles.measured) use_measurements(request, *profiles.measured);
   return request;
 }
 
@@ -86,20 +89,6 @@ int run_question(const Arguments& arguments, bool searches, std::ostream& out, s
   out << (arguments.json ? file : text_report(answer, arguments.layers));
   if (!arguments.output.empty()) write_file_atomically(arguments.output, file);
   return answer.outcome.prediction.fits() ? 0 : 1;
-}
-
-int run_probe(const Arguments& arguments, std::ostream& out, std::ostream& err) {
-  std::vector<Capture> captures;
-  captures.reserve(arguments.captures.size());
-  for (const std::string& path : arguments.captures) {
-    captures.emplace_back(path, read_text_file(path));
-  }
-  const Probed probed = captures.empty() ? probe_this_machine() : cluster_from_captures(captures);
-  for (const std::string& warning : probed.warnings) err << "warning: " << warning << "\n";
-  const std::string file = cluster_file_text(probed.cluster);
-  out << file;
-  if (!arguments.output.empty()) write_file_atomically(arguments.output, file);
-  return 0;
 }
 
 }  // namespace pipeplan

@@ -1,0 +1,204 @@
+#include "analysis/validation.h"
+
+#include <numeric>
+
+#include "analysis/replay.h"
+#include "core/gpu_catalog.h"
+#include "model/family.h"
+#include "model/signature.h"
+#include "planner/predict.h"
+
+namespace pipeplan {
+namespace {
+
+double error_of(double predicted, double measured) {
+  return predicted == measured ? 0 : std::abs(predicted - measured) / std::abs(measured);
+}
+double error_of(Duration predicted, Duration measured) {
+  return error_of(to_seconds(predicted), to_seconds(measured));
+}
+
+Compared<Duration>& kind_of(Step step, RankComparison& rank) {
+  if (step == Step::forward) return rank.forward;
+  if (step == Step::backward) return rank.backward;
+  return step == Step::optimizer ? rank.optimizer : rank.waiting;
+}
+
+void compare_timelines(RankComparison& rank, Duration allowed) {
+  for (std::size_t i = 0; i < rank.timeline.measured.size(); ++i) {
+    const Span& predicted = rank.timeline.predicted[i];
+    const Span& measured = rank.timeline.measured[i];
+    Compared<Duration>& sum = kind_of(measured.instruction.step, rank);
+    sum.predicted += predicted.end - predicted.start;
+    sum.measured += measured.end - measured.start;
+    rank.step = {predicted.end, measured.end};
+    if (!rank.parting && std::chrono::abs(predicted.end - measured.end) > allowed) {
+      rank.parting = {measured.instruction, rank.step};
+    }
+  }
+}
+
+RankComparison compare_memory(const DevicePrediction& device, const Gpu& gpu,
+                              const RankReport& report, bool shares_gpu) {
+  RankComparison rank{.stage = device.stage,
+                      .replica = device.replica,
+                      .gpu = gpu.type,
+                      .device = report.device,
+                      .peak = {device.peak.total(), report.peak}};
+  if (gpu.type == cpu_type) return rank;
+  rank.peak.predicted -= device.peak[MemoryKind::context] + device.peak[MemoryKind::slack];
+  if (!shares_gpu) rank.whole_device = {device.peak.total() + gpu.reserve, report.whole_device};
+  return rank;
+}
+
+void check_memory(Validation& validation, double tolerance) {
+  double worst = 0;
+  std::optional<double> most_over;
+  for (const RankComparison& rank : validation.ranks) {
+    worst = std::max(worst, error_of(rank.peak.predicted.real(), rank.peak.measured.real()));
+    if (const auto& whole = rank.whole_device) {
+      most_over =
+          std::max(most_over.value_or(0), 1 - whole->predicted.real() / whole->measured.real());
+    }
+  }
+  validation.checks.push_back({"memory", worst, tolerance, "peak of tensors, on the worst rank"});
+  if (!most_over) return;
+  validation.checks.push_back(
+      {"whole_device", most_over, tolerance, "use above the prediction, with context and slack"});
+}
+
+void check_results(Validation& validation, const JobReport& run, double tolerance) {
+  const RankReport& first = run.ranks.front();
+  validation.loss = first.loss;
+  if (!first.has_reference) {
+    for (const char* name : {"loss", "gradient"}) {
+      validation.checks.push_back({name, {}, tolerance, "the whole model was not run on one rank"});
+    }
+    return;
+  }
+  double difference = 0;
+  double reference = 0;
+  for (const RankReport& rank : run.ranks) {
+    difference += rank.squared_difference;
+    reference += rank.squared_reference;
+  }
+  validation.reference_loss = first.reference_loss;
+  const char* against = "against the unpipelined run";
+  validation.checks.push_back(
+      {"loss", error_of(first.loss, first.reference_loss), tolerance, against});
+  validation.checks.push_back({"gradient", std::sqrt(difference / reference), tolerance, against});
+}
+
+struct LayerSamples {
+  std::string device;
+  std::vector<Duration> forward;
+  std::vector<Duration> backward;
+  std::vector<Duration> optimizer;
+};
+
+// A stage's update is shared out among its layers by what they train.
+void add_samples(const Problem& problem, const Stage& stage, const RankReport& report, int layer,
+                 LayerSamples& samples) {
+  const auto trained = [&](int index) {
+    const LayerInfo& info = problem.profile.layers[index];
+    return static_cast<double>(info.adapter_parameters + (info.frozen ? 0 : info.parameters));
+  };
+  const LayerInfo& last = problem.profile.layers[stage.end_layer - 1];
+  double all =
+      stage.first_layer > 0 && !last.frozen ? static_cast<double>(last.tied_parameters) : 0;
+  for (int index = stage.first_layer; index < stage.end_layer; ++index) all += trained(index);
+  for (const StepTimes& step : report.steps) {
+    const Duration update = step.ends.back() - step.ends.end()[-2];
+    samples.optimizer.push_back(
+        from_seconds(to_seconds(update) * trained(layer) / std::max(all, 1.0)));
+  }
+  const bool recomputes = stage.memory.recompute == Recompute::full &&
+                          problem.profile.layers[layer].role == LayerRole::block;
+  const std::vector<Duration>& forwards = report.forwards[layer - stage.first_layer];
+  const Duration again = recomputes ? summarise(forwards).median : Duration{};
+  samples.device = report.device;
+  samples.forward.insert(samples.forward.end(), forwards.begin(), forwards.end());
+  for (const Duration time : report.backwards[layer - stage.first_layer]) {
+    samples.backward.push_back(std::max(time - again, Duration{}));
+  }
+}
+
+}  // namespace
+
+Validation compare_run(const Problem& problem, const Plan& plan, const JobReport& run,
+                       const Tolerances& tolerances, bool shares_gpu) {
+  Trace predicted;
+  const Prediction prediction = predict(problem, plan, &predicted).prediction;
+  const Cluster& cluster = problem.cluster();
+  const bool is_on_one_node =
+      std::ranges::all_of(prediction.devices, [&](const DevicePrediction& device) {
+        return cluster.gpus[device.gpu].node == cluster.gpus[prediction.devices[0].gpu].node;
+      });
+  std::vector<Trace> steps = measured_traces(predicted, run, is_on_one_node);
+  std::ranges::sort(steps, {}, &Trace::step);
+  const Trace& median = steps[steps.size() / 2];
+  const bool trains_tied =
+      problem.profile.layers.back().tied_parameters > 0 && !problem.question.job.lora;
+
+  Validation validation{
+      .step = {predicted.step, median.step},
+      .replayed = replay(median, plan.replicas(), trains_tied),
+      .noise = to_seconds(steps.back().step - steps.front().step) / to_seconds(median.step),
+      .steps = static_cast<int>(steps.size())};
+  for (std::size_t i = 0; i < run.ranks.size(); ++i) {
+    const DevicePrediction& device = prediction.devices[i];
+    RankComparison rank =
+        compare_memory(device, cluster.gpus[device.gpu], run.ranks[i], shares_gpu);
+    rank.timeline = {predicted.by_rank[i], median.by_rank[i]};
+    compare_timelines(rank, from_seconds(to_seconds(median.step) * tolerances.step));
+    validation.ranks.push_back(std::move(rank));
+  }
+
+  const auto if_timed = [&](double tolerance) {
+    return shares_gpu ? std::nullopt : std::optional(tolerance);
+  };
+  const bool is_estimated = problem.profile.origin == Origin::estimated;
+  validation.checks = {
+      {"step", error_of(predicted.step, median.step), if_timed(tolerances.step),
+       is_estimated ? "predicted from the estimate" : "predicted from the profile"},
+      {"replay", error_of(validation.replayed, median.step), if_timed(tolerances.replay),
+       "the simulator, given the measured actions"}};
+  const bool is_cpu = validation.ranks.front().gpu == cpu_type;
+  check_memory(validation, tolerances.memory.value_or(is_cpu ? 0.01 : 0.03));
+  check_results(
+      validation, run,
+      tolerances.gradient.value_or(problem.question.job.compute == DType::fp32 ? 1e-5 : 0.02));
+  return validation;
+}
+
+Measurements measurements_of(const Problem& problem, const Plan& plan, const JobReport& run) {
+  const Question& question = problem.question;
+  const JsonView& config = question.model.config.value();
+  Measurements measurements =
+      question.model.measured.value_or(Measurements{"", question.model.name, config, question.job});
+  const std::vector<int> order = plan.gpu_order();
+  for (const std::vector<int>& layers : distinct_layers(build_graph(config, question.job))) {
+    std::map<std::string, LayerSamples> by_gpu;
+    for (int rank = 0; rank < std::ssize(order); ++rank) {
+      const Stage& stage = plan.stages()[rank / plan.replicas()];
+      for (const int layer : layers) {
+        if (layer < stage.first_layer || layer >= stage.end_layer) continue;
+        add_samples(problem, stage, run.ranks[rank], layer,
+                    by_gpu[question.cluster.gpus[order[rank]].type]);
+      }
+    }
+    for (const auto& [gpu, samples] : by_gpu) {
+      measurements.add({.gpu = gpu,
+                        .device = samples.device,
+                        .layers = layers,
+                        .name = problem.profile.layers[layers[0]].name,
+                        .micro_batch = question.job.micro_batch,
+                        .forward = summarise(samples.forward),
+                        .backward = summarise(samples.backward),
+                        .optimizer = summarise(samples.optimizer)});
+    }
+  }
+  return measurements;
+}
+
+}  // namespace pipeplan

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "cli/commands.h"
+#include "launch/supervisor.h"
+
+namespace pipeplan {
+
+// A plan file on its way to the executor: what `run` and `validate` have in common.
+class PlanJob {
+ public:
+  PlanJob(const Arguments& arguments, Task task);
+
+  // Prints the launch script, if that is all that was asked for.
+  bool writes_script(std::ostream& out) const;
+
+  // Finds this process's place in the job. The one that leads speaks for all.
+  void meet();
+  bool leads() const { return leads_; }
+
+  // Notes go to `err`, and the rest to `on_event`.
+  std::optional<Failure> run(std::ostream& err,
+                             const std::function<void(const Event&)>& on_event) const;
+
+  JobSettings flags;
+  const std::string text;
+  const JsonView file;
+  const Problem problem;
+  const Outcome outcome;
+
+ private:
+  const Arguments& arguments_;
+  std::vector<Member> members_;
+  bool leads_ = false;
+};
+
+}  // namespace pipeplan

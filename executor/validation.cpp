@@ -1,0 +1,173 @@
+#include "executor/tasks.h"
+
+namespace pipeplan {
+namespace {
+
+// The first loads kernels and posts no receive ahead. The second lets the allocator settle.
+constexpr int warm_up_steps = 2;
+
+// What a mark on the device's clock stands for.
+struct Mark {
+  std::optional<int> layer;  // Otherwise the end of an instruction.
+  Pass pass = Pass::forward;
+};
+
+// The whole model on this rank alone, with no pipeline.
+struct Reference {
+  Reference(const Workplace& place, const Dataset& data, const Filler& fill,
+            const StepSettings& settings, Recompute recompute)
+      : parameters(place.graph(), 0, static_cast<int>(place.graph().layers.size()),
+                   place.device.torch(), [&](const Weight& weight, const at::Tensor& destination) {
+                     fill(weight, destination);
+                     place.pulse.advance();
+                   }) {
+    Interpreter whole(place.graph(), parameters, 0, static_cast<int>(place.graph().layers.size()),
+                      recompute);
+    whole.on_layer = [&](int, Pass) { place.pulse.advance(); };
+    const int microbatches = place.job().microbatches();
+    for (int index = 0; index < microbatches; ++index) {
+      Tape tape(training_batch(place, data, settings, index));
+      loss += whole.forward({}, tape)[0].item<double>() / microbatches;
+      whole.backward({}, tape);
+    }
+  }
+
+  Parameters parameters;
+  double loss = 0;
+};
+
+class Validator {
+ public:
+  explicit Validator(const Workplace& place)
+      : place_(place),
+        options_(place.order.validation),
+        data_(place.graph(), place.job(), place.order.training,
+              std::int64_t{place.replicas()} * place.job().eval_micro_batch),
+        fill_(initial_weights(place, true)),
+        rank_(place, data_, fill_) {}
+
+  void run() {
+    for (int step = 0; step < warm_up_steps; ++step) run_step(step);
+    RankReport timed;
+    timed.forwards.resize(place_.role().end_layer - place_.role().first_layer);
+    timed.backwards = timed.forwards;
+    for (int step = 0; step < options_.steps; ++step) time_step(warm_up_steps + step, timed);
+    rank_.evaluate(1);
+
+    report_ = memory_report(place_.device);
+    report_.steps = std::move(timed.steps);
+    report_.forwards = std::move(timed.forwards);
+    report_.backwards = std::move(timed.backwards);
+    if (options_.reference_rank >= 0) check_gradients();
+    send_report(place_, report_);
+  }
+
+ private:
+  // With a learning rate of zero the update does all its work, and the weights stay as they began.
+  void run_step(int step) {
+    rank_.run_step({step, first_loss_scale(place_.job())},
+                   [&](const StepTotals&) { rank_.optimizer().update({.step = step + 1}); });
+  }
+
+  void time_step(int step, RankReport& report) {
+    Device& device = place_.device;
+    std::vector<Mark> marks;
+    const auto mark = [&](Mark meaning) {
+      device.mark();
+      marks.push_back(meaning);
+    };
+    rank_.on_instruction = [&] { mark({}); };
+    rank_.on_layer = [&](int layer, Pass pass) { mark({layer, pass}); };
+    place_.mesh.barrier();
+    StepTimes& times = report.steps.emplace_back();
+    times.origin = std::chrono::steady_clock::now().time_since_epoch();
+    device.mark();
+    run_step(step);
+    rank_.on_instruction = [] {};
+    rank_.on_layer = [](int, Pass) {};
+
+    const std::vector<Duration> at = device.take_marks();
+    for (std::size_t i = 0; i < marks.size(); ++i) {
+      if (const std::optional<int> layer = marks[i].layer) {
+        auto& passes = marks[i].pass == Pass::forward ? report.forwards : report.backwards;
+        passes[*layer - place_.role().first_layer].push_back(at[i + 1] - at[i]);
+      } else {
+        times.ends.push_back(at[i + 1]);
+      }
+    }
+  }
+
+  // Recomputation is a part of what is checked, so the reference goes without it if it can.
+  std::unique_ptr<Reference> run_reference(const StepSettings& settings) {
+    place_.pulse.begin("running the whole model, for reference");
+    for (const Recompute recompute : {Recompute::none, Recompute::full}) {
+      try {
+        return std::make_unique<Reference>(place_, data_, fill_, settings, recompute);
+      } catch (const c10::OutOfMemoryError&) {
+        continue;
+      }
+    }
+    return nullptr;
+  }
+
+  void check_gradients() {
+    const StepSettings settings{0, first_loss_scale(place_.job()), options_.reference_drops};
+    report_.loss = rank_.run_step(settings, [](const StepTotals&) {}).loss;
+    rank_.drop_optimizer();
+    place_.device.lift_cap();
+    const std::unique_ptr<Reference> reference =
+        place_.mesh.rank() == options_.reference_rank ? run_reference(settings) : nullptr;
+    const at::Tensor news =
+        at::empty({2}, at::TensorOptions(place_.device.torch()).dtype(at::kDouble));
+    news[0].fill_(reference ? 1 : 0);
+    news[1].fill_(reference ? reference->loss : 0);
+    place_.mesh.everyone().broadcast(news, options_.reference_rank);
+    report_.has_reference = news[0].item<double>() > 0;
+    report_.reference_loss = news[1].item<double>();
+    if (!report_.has_reference) return;
+
+    place_.pulse.begin("comparing gradients");
+    const Graph& graph = place_.graph();
+    for (OperatorId id = 0; id < boost::num_vertices(graph.operators); ++id) {
+      const std::vector<Parameter> parameters = graph.footprint(id, {}).parameters;
+      for (std::size_t i = graph.operators[id].borrows_matrix ? 1 : 0; i < parameters.size(); ++i) {
+        if (!parameters[i].trainable) continue;
+        compare(id, parameters[i],
+                reference ? reference->parameters.of(id)[i]->gradient : at::Tensor());
+      }
+    }
+  }
+
+  // Every rank that holds the weight takes part, so replicas and a tied copy are checked too.
+  void compare(OperatorId owner, const Parameter& parameter, const at::Tensor& right) {
+    constexpr std::int64_t chunk = 1 << 20;
+    const std::deque<Weight>& held = rank_.parameters().all();
+    const auto own = std::ranges::find_if(held, [&](const Weight& weight) {
+      return weight.owner == owner && weight.spec.role == parameter.role;
+    });
+    for (std::int64_t start = 0; start < parameter.elements(); start += chunk) {
+      const std::int64_t size = std::min(chunk, parameter.elements() - start);
+      const at::Tensor part = allocate({size}, DType::fp32, place_.device.torch());
+      if (right.defined()) part.copy_(right.view(-1).narrow(0, start, size));
+      place_.mesh.everyone().broadcast(part, options_.reference_rank);
+      place_.pulse.advance();
+      if (own == held.end()) continue;
+      report_.squared_reference += part.dot(part).item<double>();
+      part.sub_(own->gradient.view(-1).narrow(0, start, size));
+      report_.squared_difference += part.dot(part).item<double>();
+    }
+  }
+
+  const Workplace& place_;
+  const ValidationOptions& options_;
+  Dataset data_;
+  Filler fill_;
+  Rank rank_;
+  RankReport report_;
+};
+
+}  // namespace
+
+void validate(const Workplace& place) { Validator(place).run(); }
+
+}  // namespace pipeplan

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "store/safetensors.h"
+#include "launch/pulse.h"
+#include "runtime/parameters.h"
+
+// Between a stage's weights and the tensors that the family's own library stores.
+namespace pipeplan {
+
+// Over the file's own bytes. Refuses a type that is not floating.
+at::Tensor view_of(const StoredTensor& stored, const std::string& name);
+
+// `suffix` ends each stored name, for what a checkpoint keeps beside a weight.
+void read_weight(const TensorFiles& files, const Graph& graph, const Weight& weight,
+                 const std::string& suffix, const at::Tensor& destination);
+
+// The trained weights' parts of `flat`, without a tied copy.
+std::vector<TensorToWrite> tensors_to_write(const Graph& graph, const Parameters& parameters,
+                                            const at::Tensor& flat, const std::string& suffix,
+                                            Pulse& pulse);
+
+TensorToWrite tensor_to_write(const std::string& name, const at::Tensor& tensor);
+
+}  // namespace pipeplan

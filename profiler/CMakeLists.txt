@@ -1,0 +1,1 @@
+pipeplan_library(profiler USES runtime SOURCES layers.cpp links.cpp)

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "runtime/parameters.h"
+
+namespace pipeplan {
+
+struct Update {
+  std::int64_t step = 1;
+  double learning_rate = 0;
+  double weight_decay = 0;  // Of matrices only.
+  double beta1 = 0.9;
+  double beta2 = 0.999;
+  double gradient_divisor = 1;  // Undoes a loss scale, and clips.
+};
+
+// AdamW on fp32 weights and moments.
+class AdamW {
+ public:
+  explicit AdamW(const Parameters& parameters);
+
+  // The sum of the squares of the gradients, without a tied copy's: a double on the device.
+  at::Tensor squared_norm() const;
+
+  // Also sets the gradients back to zero.
+  void update(const Update& update);
+
+  const at::Tensor& first_moments() const { return first_; }
+  const at::Tensor& second_moments() const { return second_; }
+
+ private:
+  // Calls `use(start, gradients in fp32)` for each chunk of a range.
+  template <typename Use>
+  void for_chunks(std::int64_t begin, std::int64_t end, const Use& use) const;
+
+  const Parameters& parameters_;
+  at::Tensor first_;
+  at::Tensor second_;
+};
+
+}  // namespace pipeplan

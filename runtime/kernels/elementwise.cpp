@@ -1,0 +1,87 @@
+#include <ATen/Context.h>
+#include <ATen/ops/cat.h>
+
+#include "runtime/kernels/common.h"
+
+namespace pipeplan::kernels {
+
+void seed_device(c10::Device device, std::uint64_t seed) {
+  at::Generator generator = at::globalContext().defaultGenerator(device);
+  generator.set_current_seed(seed);
+}
+
+at::Tensor draw_dropped(const at::Tensor& like, double rate, std::uint64_t seed) {
+  seed_device(like.device(), seed);
+  return like.new_empty(like.sizes(), like.options().dtype(at::kBool)).bernoulli_(rate);
+}
+
+void forward(const Add& /*add*/, Frame& frame) {
+  frame.outputs = {frame.inputs[0].add(frame.inputs[1])};
+}
+
+// An input of the output's size is given the output's own gradient.
+void backward(const Add& /*add*/, Frame& frame) {
+  if (!frame.wanted[1]) return;
+  frame.input_gradients[1] = frame.output_gradients[0].sum_to_size(frame.input_shapes[1]);
+}
+
+void forward(const Multiply& multiply, Frame& frame) {
+  if (multiply.plus_one) frame.kept = {frame.inputs[1].add(1)};
+  frame.outputs = {frame.inputs[0].mul(multiply.plus_one ? frame.kept[0] : frame.inputs[1])};
+}
+
+void backward(const Multiply& multiply, Frame& frame) {
+  const at::Tensor& dy = frame.output_gradients[0];
+  if (frame.wanted[0]) {
+    frame.input_gradients[0] = dy.mul(multiply.plus_one ? frame.kept[0] : frame.inputs[1]);
+  }
+  if (frame.wanted[1]) {
+    frame.input_gradients[1] = dy.mul(frame.inputs[0]).sum_to_size(frame.input_shapes[1]);
+  }
+}
+
+void forward(const Scale& scale, Frame& frame) {
+  frame.outputs = {frame.inputs[0].mul(scale.factor)};
+}
+
+void backward(const Scale& scale, Frame& frame) {
+  frame.input_gradients[0] = frame.output_gradients[0].mul(scale.factor);
+}
+
+void forward(const AddLearned& /*add*/, Frame& frame) {
+  const at::Tensor& input = frame.inputs[0];
+  frame.outputs = {
+      input.unsqueeze(-2).add(frame.weights[0]->value.view({-1, input.size(-1)})).flatten(-2)};
+}
+
+void backward(const AddLearned& /*add*/, Frame& frame) {
+  const at::Tensor& dy = frame.output_gradients[0];
+  if (frame.wanted[0]) {
+    frame.input_gradients[0] = dy.unflatten(-1, {-1, frame.input_shapes[0].back()}).sum(-2);
+  }
+  if (frame.weights[0]->spec.trainable) frame.weights[0]->gradient.add_(as_matrix(dy).sum(0));
+}
+
+void forward(const Dropout& dropout, Frame& frame) {
+  const double rate = frame.batch.drops ? dropout.rate : 0;
+  frame.outputs = {frame.inputs[0].mul(1 / (1 - rate))};
+  if (rate == 0) return;
+  frame.kept = {draw_dropped(frame.inputs[0], rate, frame.seed)};
+  frame.outputs[0].masked_fill_(frame.kept[0], 0);
+}
+
+void backward(const Dropout& dropout, Frame& frame) {
+  const double rate = frame.batch.drops ? dropout.rate : 0;
+  frame.input_gradients[0] = frame.output_gradients[0].mul(1 / (1 - rate));
+  if (rate > 0) frame.input_gradients[0].masked_fill_(frame.kept[0], 0);
+}
+
+void forward(const Split& split, Frame& frame) {
+  frame.outputs = frame.inputs[0].split_with_sizes(split.widths, -1);
+}
+
+void backward(const Split& /*split*/, Frame& frame) {
+  frame.input_gradients[0] = at::cat(frame.output_gradients, -1);
+}
+
+}  // namespace pipeplan::kernels

@@ -1,0 +1,56 @@
+#pragma once
+
+#include "runtime/frame.h"
+
+// Each operator's two passes. They allocate exactly what its `direct` footprint says.
+namespace pipeplan::kernels {
+
+void forward(const Input& input, Frame& frame);
+void forward(const Embedding& embedding, Frame& frame);
+void forward(const Linear& linear, Frame& frame);
+void forward(const LayerNorm& norm, Frame& frame);
+void forward(const RmsNorm& norm, Frame& frame);
+void forward(const Rotary& rotary, Frame& frame);
+void forward(const Attention& attention, Frame& frame);
+void forward(const Activation& activation, Frame& frame);
+void forward(const GatedActivation& activation, Frame& frame);
+void forward(const Add& add, Frame& frame);
+void forward(const Multiply& multiply, Frame& frame);
+void forward(const Scale& scale, Frame& frame);
+void forward(const AddLearned& add, Frame& frame);
+void forward(const Dropout& dropout, Frame& frame);
+void forward(const Split& split, Frame& frame);
+void forward(const Route& route, Frame& frame);
+void forward(const Combine& combine, Frame& frame);
+void forward(const CrossEntropy& loss, Frame& frame);
+void forward(const SquaredError& loss, Frame& frame);
+
+void backward(const Embedding& embedding, Frame& frame);
+void backward(const Linear& linear, Frame& frame);
+void backward(const LayerNorm& norm, Frame& frame);
+void backward(const RmsNorm& norm, Frame& frame);
+void backward(const Rotary& rotary, Frame& frame);
+void backward(const Attention& attention, Frame& frame);
+void backward(const Activation& activation, Frame& frame);
+void backward(const GatedActivation& activation, Frame& frame);
+void backward(const Add& add, Frame& frame);
+void backward(const Multiply& multiply, Frame& frame);
+void backward(const Scale& scale, Frame& frame);
+void backward(const AddLearned& add, Frame& frame);
+void backward(const Dropout& dropout, Frame& frame);
+void backward(const Split& split, Frame& frame);
+void backward(const Route& route, Frame& frame);
+void backward(const Combine& combine, Frame& frame);
+void backward(const CrossEntropy& loss, Frame& frame);
+void backward(const SquaredError& loss, Frame& frame);
+
+// These only mark what other frameworks do.
+template <typename Kind>
+concept Marker =
+    std::same_as<Kind, Recast> || std::same_as<Kind, Reorder> || std::same_as<Kind, Hold>;
+
+void forward(const Marker auto& /*marker*/, Frame& frame) { frame.outputs = frame.inputs; }
+void backward(const Marker auto& /*marker*/, Frame& /*frame*/) {}
+inline void backward(const Input& /*input*/, Frame& /*frame*/) {}
+
+}  // namespace pipeplan::kernels

@@ -1,0 +1,100 @@
+#include <ATen/ops/_fused_rms_norm.h>
+#include <ATen/ops/_fused_rms_norm_backward.h>
+#include <ATen/ops/native_layer_norm.h>
+#include <ATen/ops/native_layer_norm_backward.h>
+
+#include "runtime/kernels/common.h"
+
+namespace pipeplan::kernels {
+namespace {
+
+std::optional<at::Tensor> value_if(bool exists, const Frame& frame, int index) {
+  return exists ? std::optional(frame.weights[index]->value) : std::nullopt;
+}
+
+at::Tensor gain_of(const RmsNorm& norm, const Frame& frame, at::ScalarType type) {
+  const at::Tensor weight = frame.weights[0]->value.to(type);
+  return norm.plus_one ? weight.add(1) : weight;
+}
+
+void rms_on_cpu(const RmsNorm& norm, Frame& frame) {
+  const at::Tensor gain = gain_of(norm, frame, at::kFloat);
+  const at::Tensor input = frame.inputs[0].view({-1, gain.numel()});
+  frame.outputs = {allocate_like(frame.inputs[0])};
+  frame.kept = {gain.new_empty({input.size(0), 1})};
+  for_row_chunks(input.size(0), [&](const auto& rows) {
+    const at::Tensor wide = fp32_copy(rows(input));
+    const at::Tensor inverse = rows(frame.kept[0]).copy_(wide.norm(2, {1}, true));
+    inverse.square_().div_(gain.numel()).add_(norm.epsilon).rsqrt_();
+    rows(frame.outputs[0].view_as(input)).copy_(wide.mul_(inverse).mul_(gain));
+  });
+}
+
+void rms_backward_on_cpu(const RmsNorm& norm, Frame& frame) {
+  const Weight& weight = *frame.weights[0];
+  const at::Tensor gain = gain_of(norm, frame, at::kFloat);
+  const at::Tensor input = frame.inputs[0].view({-1, gain.numel()});
+  const at::Tensor gain_gradient = allocate_like(gain).zero_();
+  if (frame.wanted[0]) frame.input_gradients[0] = allocate_like(frame.inputs[0]);
+  for_row_chunks(input.size(0), [&](const auto& rows) {
+    const at::Tensor inverse = rows(frame.kept[0]);
+    const at::Tensor normed = fp32_copy(rows(input)).mul_(inverse);
+    const at::Tensor gradient = fp32_copy(rows(frame.output_gradients[0].view_as(input)));
+    const at::Tensor product = gradient.mul(normed);
+    if (weight.spec.trainable) gain_gradient.add_(product.sum(0));
+    if (!frame.wanted[0]) return;
+    const at::Tensor along = product.mv(gain).div_(gain.numel()).unsqueeze(1);
+    rows(frame.input_gradients[0].view_as(input))
+        .copy_(gradient.mul_(gain).addcmul_(normed, along, -1).mul_(inverse));
+  });
+  if (weight.spec.trainable) weight.gradient.add_(gain_gradient);
+}
+
+}  // namespace
+
+void forward(const LayerNorm& norm, Frame& frame) {
+  const at::Tensor& input = frame.inputs[0];
+  const auto [output, mean, inverse] =
+      at::native_layer_norm(input, {input.size(-1)}, value_if(norm.affine, frame, 0),
+                            value_if(norm.affine, frame, 1), norm.epsilon);
+  frame.outputs = {output};
+  frame.kept = {mean, inverse};
+}
+
+void backward(const LayerNorm& norm, Frame& frame) {
+  const at::Tensor& input = frame.inputs[0];
+  const bool trains = norm.affine && frame.weights[0]->spec.trainable;
+  const auto [gradient, gain, bias] = at::native_layer_norm_backward(
+      frame.output_gradients[0], input, {input.size(-1)}, frame.kept[0], frame.kept[1],
+      value_if(norm.affine, frame, 0), value_if(norm.affine, frame, 1),
+      {frame.wanted[0], trains, trains});
+  frame.input_gradients[0] = gradient;
+  if (!trains) return;
+  frame.weights[0]->gradient.add_(gain);
+  frame.weights[1]->gradient.add_(bias);
+}
+
+void forward(const RmsNorm& norm, Frame& frame) {
+  const at::Tensor& input = frame.inputs[0];
+  if (input.is_cpu()) return rms_on_cpu(norm, frame);
+  const at::Tensor gain = gain_of(norm, frame, input.scalar_type());
+  const auto [output, inverse] =
+      at::_fused_rms_norm(input.view({-1, gain.numel()}), gain.sizes(), gain, norm.epsilon);
+  frame.outputs = {output.view_as(input)};
+  frame.kept = {inverse};
+}
+
+void backward(const RmsNorm& norm, Frame& frame) {
+  const at::Tensor& input = frame.inputs[0];
+  if (input.is_cpu()) return rms_backward_on_cpu(norm, frame);
+  const Weight& weight = *frame.weights[0];
+  const at::Tensor gain = gain_of(norm, frame, input.scalar_type());
+  const at::Tensor rows = input.view({-1, gain.numel()});
+  const auto [gradient, gain_gradient] =
+      at::_fused_rms_norm_backward(frame.output_gradients[0].view_as(rows), rows, gain.sizes(),
+                                   frame.kept[0], gain, {frame.wanted[0], weight.spec.trainable});
+  if (frame.wanted[0]) frame.input_gradients[0] = gradient.view_as(input);
+  if (weight.spec.trainable) weight.gradient.add_(gain_gradient);
+}
+
+}  // namespace pipeplan::kernels

@@ -1,0 +1,86 @@
+#include <ATen/ops/from_blob.h>
+#include <ATen/ops/mul.h>
+
+#include "runtime/kernels/common.h"
+
+// What turns a token or its place into a vector.
+namespace pipeplan::kernels {
+namespace {
+
+at::Tensor angle_table(const RotaryAngles& angles, const at::Tensor& like) {
+  const std::int64_t tokens = like.size(1);
+  const std::int64_t pairs = angles.pairs();
+  std::vector<float> table(2 * tokens * pairs);
+  std::int64_t at = 0;
+  for (std::int64_t token = 0; token < tokens; ++token) {
+    std::int64_t stride = tokens;
+    for (const RotaryAngles::Axis& axis : angles.axes) {
+      stride /= axis.extent;
+      const auto place = static_cast<double>((token / stride) % axis.extent);
+      for (const double frequency : axis.frequencies) {
+        table[at] = static_cast<float>(angles.magnitude * std::cos(place * frequency));
+        table[tokens * pairs + at++] =
+            static_cast<float>(angles.magnitude * std::sin(place * frequency));
+      }
+    }
+  }
+  const Shape shape{2, tokens, 1, pairs};
+  return like.new_empty(shape).copy_(at::from_blob(table.data(), shape));
+}
+
+// `direction` is 1, or -1 to turn back.
+at::Tensor turn(const RotaryAngles& angles, const at::Tensor& input, int direction,
+                Constants& constants) {
+  if (!constants.angles.defined()) constants.angles = angle_table(angles, input);
+  const at::Tensor cosine = constants.angles[0];
+  const at::Tensor sine = constants.angles[1];
+  const std::int64_t pairs = angles.pairs();
+  at::Tensor output = allocate_like(input);
+  const at::Tensor from = input.unflatten(2, {-1, angles.head_dim});
+  const at::Tensor to = output.unflatten(2, {-1, angles.head_dim});
+  const auto half = [&](const at::Tensor& heads, int which) {
+    return angles.interleaved ? heads.slice(3, which, 2 * pairs, 2)
+                              : heads.narrow(3, which * pairs, pairs);
+  };
+  for (const int which : {0, 1}) {
+    at::Tensor result = half(to, which);
+    at::mul_out(result, half(from, which), cosine);
+    result.addcmul_(half(from, 1 - which), sine, which == 0 ? -direction : direction);
+  }
+  if (2 * pairs < angles.head_dim) to.slice(3, 2 * pairs).copy_(from.slice(3, 2 * pairs));
+  return output;
+}
+
+}  // namespace
+
+void forward(const Input& input, Frame& frame) { frame.outputs = {frame.batch.feed(input)}; }
+
+void forward(const Embedding& embedding, Frame& frame) {
+  Shape shape = frame.input_shapes[0];
+  shape.push_back(embedding.width);
+  const at::Tensor table = frame.weights[0]->value.slice(0, embedding.first_row);
+  frame.outputs = {table.index_select(0, frame.inputs[0].view(-1)).view(shape)};
+}
+
+void backward(const Embedding& embedding, Frame& frame) {
+  frame.for_weights([embedding, sum = frame.weights[0]->gradient.slice(0, embedding.first_row),
+                     indices = frame.inputs[0].view(-1),
+                     gradient = as_matrix(frame.output_gradients[0])] {
+    const std::int64_t padding = embedding.padding_row.value_or(0);
+    const at::Tensor before = sum[padding].clone();
+    // On a GPU index_add_ would add in an order that changes from run to run.
+    sum.is_cpu() ? sum.index_add_(0, indices, gradient)
+                 : sum.index_put_(c10::List<std::optional<at::Tensor>>({indices}), gradient, true);
+    if (embedding.padding_row) sum[padding].copy_(before);
+  });
+}
+
+void forward(const Rotary& rotary, Frame& frame) {
+  frame.outputs = {turn(*rotary.angles, frame.inputs[0], 1, frame.constants)};
+}
+
+void backward(const Rotary& rotary, Frame& frame) {
+  frame.input_gradients[0] = turn(*rotary.angles, frame.output_gradients[0], -1, frame.constants);
+}
+
+}  // namespace pipeplan::kernels

@@ -1,0 +1,164 @@
+#include "runtime/mesh.h"
+
+#include <numeric>
+#include <torch/csrc/distributed/c10d/PrefixStore.hpp>
+#include <torch/csrc/distributed/c10d/TCPStore.hpp>
+
+#include "launch/meeting.h"
+#include "runtime/tensors.h"
+
+namespace pipeplan {
+namespace {
+
+std::vector<int> all_ranks(int size) {
+  std::vector<int> ranks(size);
+  std::iota(ranks.begin(), ranks.end(), 0);
+  return ranks;
+}
+
+// Closing a connection while an exception unwinds would make the peers fail before the cause has
+// been reported, and can block. The launcher ends the process instead.
+template <typename Handle>
+Handle kept_open(Handle handle) {
+  static auto* const all = new std::vector<Handle>;
+  return all->emplace_back(std::move(handle));
+}
+
+std::string first_line(const char* text) { return split(text, "\n").front(); }
+
+}  // namespace
+
+template <typename Call>
+auto Team::guarded(const Call& call) const {
+  const Pulse::Waiting waiting(*pulse_);
+  try {
+    return call();
+  } catch (const c10::OutOfMemoryError&) {
+    throw;
+  } catch (const std::exception& error) {
+    const std::string whom = members_.size() == 2 ? c10::str("rank ", members_[1 - place_of(rank_)])
+                                                  : std::string("one of the other ranks");
+    throw LostPeer("lost its connection to " + whom + ": " + first_line(error.what()));
+  }
+}
+
+int Team::place_of(int rank) const {
+  return static_cast<int>(std::ranges::find(members_, rank) - members_.begin());
+}
+
+void Team::sum(const at::Tensor& tensor) const {
+  if (!group_ || tensor.numel() == 0) return;
+  Tensors list{tensor};
+  guarded([&] { return group_->allreduce(list)->wait(); });
+}
+
+void Team::broadcast(const at::Tensor& tensor, int from_rank) const {
+  if (!group_) return;
+  Tensors list{tensor};
+  c10d::BroadcastOptions options;
+  options.rootRank = place_of(from_rank);
+  guarded([&] { return group_->broadcast(list, options)->wait(); });
+}
+
+// NCCL has no tags, so none are used on Gloo either.
+Transmission Team::send(const at::Tensor& tensor) const {
+  Tensors list{tensor};
+  return guarded([&] { return group_->send(list, 1 - place_of(rank_), 0); });
+}
+
+Transmission Team::receive(const at::Tensor& tensor) const {
+  Tensors list{tensor};
+  return guarded([&] { return group_->recv(list, 1 - place_of(rank_), 0); });
+}
+
+void Team::wait(const Transmission& transmission) const {
+  guarded([&] { return transmission->wait(); });
+}
+
+Store open_store(const Order& order) {
+  const Meeting& meeting = order.meeting;
+  route_to(meeting);  // A wrong name is then refused at once, and not tried until the timeout.
+  c10d::TCPStoreOptions options;
+  options.port = static_cast<std::uint16_t>(meeting.port);
+  options.isServer = meeting.serves;
+  options.waitWorkers = false;
+  options.timeout = group_timeout;
+  if (meeting.serves) options.masterListenFd = listener_descriptor;
+  try {
+    return kept_open<Store>(c10::make_intrusive<c10d::PrefixStore>(
+        meeting.prefix, c10::make_intrusive<c10d::TCPStore>(meeting.host, options)));
+  } catch (const c10::DistError& error) {
+    throw LostPeer("could not reach the rendezvous: " + first_line(error.what()));
+  }
+}
+
+Mesh::Mesh(Store store, const Meeting& meeting, int rank, int size, Device& device, Pulse& pulse)
+    : store_(std::move(store)),
+      rank_(rank),
+      size_(size),
+      device_(device),
+      pulse_(pulse),
+      address_(own_address(meeting)),
+      everyone_(team("everyone", all_ranks(size))) {
+  barrier();
+}
+
+// The first node's name often means loopback on that node itself, so it asks the others.
+std::string Mesh::own_address(const Meeting& meeting) const {
+  if (meeting.is_on_one_node) return "127.0.0.1";
+  const RouteEnds route = route_to(meeting);
+  const bool is_loopback = route.near.starts_with("127.") || route.near == "::1";
+  if (!is_loopback || meeting.launcher == meeting.launchers - 1)
+    store_->set("first node", route.far);
+  return is_loopback ? fetch("first node") : route.near;
+}
+
+Team Mesh::team(const std::string& name, const std::vector<int>& members) {
+  const int size = static_cast<int>(members.size());
+  if (size == 1) return {Group(), members, rank_, pulse_};
+  const Pulse::Waiting waiting(pulse_);
+  const Store store = c10::make_intrusive<c10d::PrefixStore>(name, store_);
+  const int place = static_cast<int>(std::ranges::find(members, rank_) - members.begin());
+  try {
+    return {kept_open(device_.torch().is_cpu() ? make_gloo_group(store, place, size, address_)
+                                               : make_nccl_group(store, place, size)),
+            members, rank_, pulse_};
+  } catch (const std::exception& error) {
+    throw LostPeer("could not connect to the other ranks: " + first_line(error.what()));
+  }
+}
+
+void Mesh::barrier() {
+  everyone_.sum(allocate({1}, DType::fp32, device_.torch()).zero_());
+  const Pulse::Waiting waiting(pulse_);
+  device_.synchronize();
+}
+
+std::string Mesh::fetch(const std::string& key) const {
+  const Pulse::Waiting waiting(pulse_);
+  try {
+    return store_->get_to_str(key);
+  } catch (const c10::DistError& error) {
+    throw LostPeer("lost its connection to the rendezvous: " + first_line(error.what()));
+  }
+}
+
+std::string Mesh::share(const std::string& text) {
+  const std::string key = c10::str("shared ", exchanges_++);
+  if (rank_ != 0) return fetch(key);
+  if (size_ > 1) store_->set(key, text);
+  return text;
+}
+
+std::vector<std::string> Mesh::gather(const std::string& text) {
+  const std::string key = c10::str("gathered ", exchanges_++, " from ");
+  if (rank_ != 0) {
+    store_->set(key + std::to_string(rank_), text);
+    return {};
+  }
+  std::vector<std::string> texts{text};
+  for (int rank = 1; rank < size_; ++rank) texts.push_back(fetch(key + std::to_string(rank)));
+  return texts;
+}
+
+}  // namespace pipeplan

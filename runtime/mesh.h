@@ -1,0 +1,79 @@
+#pragma once
+
+#include "launch/pulse.h"
+#include "runtime/device.h"
+#include "runtime/groups.h"
+
+namespace pipeplan {
+
+// Another rank has gone, or cannot be reached. The cause is usually reported elsewhere.
+class LostPeer : public std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+using Transmission = c10::intrusive_ptr<c10d::Work>;
+
+// Some ranks and their own communicator. A team of one does nothing. On a GPU, waiting holds up the
+// stream and not the host.
+class Team {
+ public:
+  Team(Group group, std::vector<int> members, int rank, Pulse& pulse)
+      : group_(std::move(group)), members_(std::move(members)), rank_(rank), pulse_(&pulse) {}
+
+  void sum(const at::Tensor& tensor) const;
+  void broadcast(const at::Tensor& tensor, int from_rank) const;
+
+  // For a team of two.
+  Transmission send(const at::Tensor& tensor) const;
+  Transmission receive(const at::Tensor& tensor) const;
+  void wait(const Transmission& transmission) const;
+
+ private:
+  template <typename Call>
+  auto guarded(const Call& call) const;
+  int place_of(int rank) const;
+
+  Group group_;
+  std::vector<int> members_;
+  int rank_;
+  Pulse* pulse_;
+};
+
+// The key-value store at which a job's processes meet.
+Store open_store(const Order& order);
+
+// All the ranks of a job. A single one opens no socket.
+class Mesh {
+ public:
+  Mesh(Store store, const Meeting& meeting, int rank, int size, Device& device, Pulse& pulse);
+
+  int rank() const { return rank_; }
+  int size() const { return size_; }
+  const Team& everyone() const { return everyone_; }
+
+  // Each member must ask for it, and all ranks must ask for their teams in one order.
+  Team team(const std::string& name, const std::vector<int>& members);
+
+  // Returns once every rank's device has done all that it was given.
+  void barrier();
+
+  // Rank 0's text, on every rank.
+  std::string share(const std::string& text);
+  // Every rank's text, on rank 0.
+  std::vector<std::string> gather(const std::string& text);
+
+ private:
+  std::string own_address(const Meeting& meeting) const;
+  std::string fetch(const std::string& key) const;
+
+  Store store_;
+  int rank_;
+  int size_;
+  Device& device_;
+  Pulse& pulse_;
+  std::string address_;
+  Team everyone_;
+  int exchanges_ = 0;
+};
+
+}  // namespace pipeplan

@@ -1,0 +1,13 @@
+#include <torch/csrc/distributed/c10d/ProcessGroupNCCL.hpp>
+
+#include "runtime/groups.h"
+
+namespace pipeplan {
+
+Group make_nccl_group(const Store& store, int rank, int size) {
+  const auto options = c10d::ProcessGroupNCCL::Options::create();
+  options->timeout = group_timeout;
+  return c10::make_intrusive<c10d::ProcessGroupNCCL>(store, rank, size, options);
+}
+
+}  // namespace pipeplan

@@ -1,0 +1,133 @@
+#include "runtime/parameters.h"
+
+#include <ATen/CPUGeneratorImpl.h>
+
+#include "model/registry.h"
+#include "runtime/random.h"
+
+namespace pipeplan {
+namespace {
+
+// A power of two loses no precision, and this one brings the largest value near float8's 448.
+void quantise(Weight& weight, DType wide_type, const Filler& fill) {
+  const at::Tensor wide = allocate(weight.spec.shape, wide_type, weight.value.device());
+  fill(weight, wide);
+  const double largest = std::max(wide.max().item<double>(), -wide.min().item<double>());
+  const int exponent = largest > 0 ? static_cast<int>(std::ceil(std::log2(largest / 448))) : 0;
+  weight.scale = std::ldexp(1.0, std::max(exponent, -60));
+  weight.value.copy_(wide.mul_(1 / weight.scale));
+}
+
+bool is_matrix(const Parameter& parameter) {
+  return parameter.role == ParameterRole::matrix || parameter.role == ParameterRole::table ||
+         parameter.is_adapter();
+}
+
+// Drawn on the host, since GPUs of different sizes draw different numbers from one seed.
+template <typename Draw>
+void fill_randomly(const at::Tensor& destination, std::uint64_t seed, const Draw& draw) {
+  constexpr std::int64_t chunk = 1 << 14;
+  const at::Generator generator = at::detail::createCPUGenerator(seed);
+  for (const at::Tensor& part : destination.view(-1).split(chunk)) {
+    const at::Tensor drawn = allocate(part.sizes(), DType::fp32, c10::kCPU);
+    draw(drawn, generator);
+    part.copy_(drawn);
+  }
+}
+
+}  // namespace
+
+Filler random_filler(const Graph& graph, std::uint64_t seed, bool stirs_adapters) {
+  return [&graph, seed, stirs_adapters](const Weight& weight, const at::Tensor& destination) {
+    using enum ParameterRole;
+    const ParameterRole role = weight.spec.role;
+    if (role == gain || role == gain_less_one || role == bias ||
+        (role == adapter_out && !stirs_adapters)) {
+      destination.fill_(role == gain ? 1 : 0);
+      return;
+    }
+    const std::uint64_t own = derive_seed(
+        derive_seed(seed, stable_hash(graph.operators[weight.owner].name)), static_cast<int>(role));
+    const double bound = 1 / std::sqrt(weight.spec.shape.back());
+    fill_randomly(destination, own, [&](const at::Tensor& drawn, const at::Generator& generator) {
+      role == adapter_in ? drawn.uniform_(-bound, bound, generator)
+                         : drawn.normal_(0, 0.02, generator);
+    });
+  };
+}
+
+std::optional<OperatorId> tied_operator(const Graph& graph) {
+  std::optional<OperatorId> embedding;
+  for (OperatorId id = 0; id < boost::num_vertices(graph.operators); ++id) {
+    const Operator& node = graph.operators[id];
+    if (node.borrows_matrix) return embedding;
+    if (!embedding && std::holds_alternative<Embedding>(node.operation)) embedding = id;
+  }
+  return std::nullopt;
+}
+
+Parameters::Parameters(const Graph& graph, int first_layer, int end_layer, c10::Device device,
+                       const Filler& fill)
+    : first_operator_(graph.layers[first_layer].first) {
+  collect(graph, graph.layers[end_layer - 1].end);
+  const DType compute = graph.operators[first_operator_].weights.compute_type;
+  for (Weight& weight : weights_) {
+    if (weight.spec.trainable) continue;
+    weight.value = allocate(weight.spec.shape, weight.spec.dtype, device);
+    if (is_quantised(weight.spec.dtype)) {
+      quantise(weight, compute, fill);
+    } else {
+      fill(weight, weight.value);
+    }
+  }
+  lay_out(graph, compute, device);
+  for (Weight& weight : weights_) {
+    if (!weight.spec.trainable) continue;
+    weight.value = part_of(values_, weight);
+    weight.gradient = part_of(gradients_, weight);
+    fill(weight, part_of(masters_, weight));
+  }
+  values_.copy_(masters_);
+}
+
+void Parameters::collect(const Graph& graph, OperatorId end) {
+  const Implementations implementations = direct_implementations(false);
+  for (OperatorId id = first_operator_; id < end; ++id) {
+    std::vector<const Weight*>& used = by_operator_[id];
+    for (const Parameter& parameter : graph.footprint(id, implementations).parameters) {
+      if (!graph.operators[id].borrows_matrix || !used.empty()) {
+        used.push_back(&weights_.emplace_back(Weight{id, parameter}));
+        continue;
+      }
+      const OperatorId owner = tied_operator(graph).value();
+      used.push_back(owner >= first_operator_
+                         ? of(owner).front()
+                         : &weights_.emplace_back(Weight{
+                               owner, graph.footprint(owner, implementations).parameters[0]}));
+    }
+  }
+}
+
+void Parameters::lay_out(const Graph& graph, DType type, c10::Device device) {
+  constexpr std::int64_t alignment = 8;  // Tensor cores want a matrix to start at 16 bytes.
+  const std::optional<OperatorId> tied = tied_operator(graph);
+  std::int64_t size = 0;
+  const auto place = [&](const auto& is_next) {
+    for (Weight& weight : weights_) {
+      if (!weight.spec.trainable || !is_next(weight)) continue;
+      weight.offset = size;
+      size += (weight.spec.elements() + alignment - 1) / alignment * alignment;
+    }
+    return size;
+  };
+  tied_elements_ = place([&](const Weight& weight) { return weight.owner == tied; });
+  matrix_elements_ =
+      place([&](const Weight& weight) { return weight.owner != tied && is_matrix(weight.spec); });
+  place([](const Weight& weight) { return !is_matrix(weight.spec); });
+
+  values_ = allocate({size}, type, device).zero_();
+  gradients_ = allocate({size}, type, device).zero_();
+  masters_ = type == DType::fp32 ? values_ : allocate({size}, DType::fp32, device).zero_();
+}
+
+}  // namespace pipeplan

@@ -1,0 +1,167 @@
+#include "store/run_folder.h"
+
+#include <fmt/format.h>
+#include <sys/file.h>
+
+#include <charconv>
+#include <nlohmann/json.hpp>
+
+#include "core/files.h"
+#include "core/stored.h"
+#include "store/model_folder.h"
+#include "model/family.h"
+#include "model/signature.h"
+
+namespace pipeplan {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* marker = ".pipeplan-run";
+constexpr std::size_t checkpoints_kept = 2;
+
+Format checkpoint_format() { return {"pipeplan/checkpoint", 1, "checkpoint", "pipeplan run"}; }
+
+void sync_folder(const fs::path& folder) { ::fsync(Descriptor(folder, O_RDONLY).number()); }
+
+void make_folder(const fs::path& folder) {
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (error) refuse_write(folder, error.value());
+}
+
+void move(const fs::path& from, const fs::path& to) {
+  sync_folder(from);
+  if (::rename(from.c_str(), to.c_str()) != 0) refuse_write(to, errno);
+  sync_folder(to.parent_path());
+}
+
+void remove_folder(const fs::path& folder) {
+  std::error_code error;
+  fs::remove_all(folder, error);
+  if (error) refuse_write(folder, error.value());
+}
+
+}  // namespace
+
+RunFolder::RunFolder(const Assignment& assignment, const TrainingOptions& options)
+    : assignment_(assignment), options_(options), folder_(options.out) {}
+
+int RunFolder::open() {
+  make_folder(folder_);
+  if (!fs::exists(folder_ / marker) && !fs::is_empty(folder_)) {
+    throw InputError("--out", quote(options_.out) + " holds files that are not a run's",
+                     "name a new or empty folder");
+  }
+  lock_ = Descriptor(folder_ / marker, O_RDWR | O_CREAT);
+  if (!lock_.is_open()) refuse_write(folder_, errno);
+  // Some cluster file systems have no locks at all.
+  if (::flock(lock_.number(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    throw InputError("--out", "another run is using " + quote(options_.out),
+                     "wait for it, or name another folder");
+  }
+  const std::vector<int> steps = saved_steps();
+  return steps.empty() ? 0 : steps.back();
+}
+
+void RunFolder::check_shared() const {
+  if (fs::exists(folder_ / marker)) return;
+  throw InputError("--out", quote(options_.out) + " is not the same folder on every node",
+                   "name one on a shared file system, or save nothing with --no-save");
+}
+
+fs::path RunFolder::checkpoint(int step) const {
+  return folder_ / "checkpoints" / fmt::format("step-{}", step);
+}
+
+fs::path RunFolder::draft_file(int stage) const {
+  return draft() / fmt::format("stage-{}.safetensors", stage);
+}
+
+std::vector<int> RunFolder::saved_steps() const {
+  std::vector<int> steps;
+  std::error_code none_yet;
+  for (const fs::directory_entry& entry :
+       fs::directory_iterator(folder_ / "checkpoints", none_yet)) {
+    const std::string name = entry.path().filename();
+    int step = 0;
+    std::from_chars(name.data() + name.find('-') + 1, name.data() + name.size(), step);
+    if (checkpoint(step).filename() == name) steps.push_back(step);
+  }
+  std::ranges::sort(steps);
+  return steps;
+}
+
+// All that would make the rest of a run mean something else. The split is no part of it.
+std::map<std::string, std::string> RunFolder::identity() const {
+  Job job = assignment_.stored.job;
+  job.micro_batch = job.eval_micro_batch = 1;
+  const JsonView& config = assignment_.stored.model.config.value();
+  std::map<std::string, std::string> parts{
+      {"job", job_json(job).dump()},
+      {"model",
+       fmt::format("{:016x}", stable_hash(join(layer_signatures(build_graph(config, job)))))},
+      {"--seed", std::to_string(options_.seed)}};
+  if (job.lora) {  // The frozen weights are read again.
+    parts["--init"] =
+        options_.init.empty() ? "random" : printable(fs::weakly_canonical(options_.init).string());
+    parts["--lora-alpha"] =
+        fmt::format("{}", options_.lora_alpha > 0 ? options_.lora_alpha : job.lora->rank);
+  }
+  return parts;
+}
+
+Progress RunFolder::read_progress(int step) const {
+  const JsonView state = JsonView::read(checkpoint(step) / "state.json");
+  check_format(state, checkpoint_format());
+  for (const char* key : {"job", "model", "--seed", "--init", "--lora-alpha"}) {
+    const std::optional<JsonView> stored = state.at("run").find(key);
+    if (const std::string own = identity()[key]; stored && stored->text() != own) {
+      stored->fail(fmt::format("the checkpoint is of a run with {} {}, and this one has {}", key,
+                               printable(stored->text()), own),
+                   "resume with the same settings, or start a new run with another --out");
+    }
+  }
+  constexpr int most = std::numeric_limits<int>::max();
+  return {state.at("steps").integer(step, step), state.at("updates").integer(0, most),
+          state.at("loss_scale").number(), state.at("steps_at_scale").integer(0, most)};
+}
+
+void RunFolder::begin_draft() const {
+  remove_folder(draft());
+  make_folder(draft());
+}
+
+void RunFolder::commit_checkpoint(const Progress& progress) const {
+  write_file_atomically(draft() / "state.json",
+                        json_text({{"format", checkpoint_format().name},
+                                   {"version", checkpoint_format().version},
+                                   {"steps", progress.steps},
+                                   {"updates", progress.updates},
+                                   {"loss_scale", progress.loss_scale},
+                                   {"steps_at_scale", progress.steps_at_scale},
+                                   {"run", identity()}}));
+  make_folder(folder_ / "checkpoints");
+  move(draft(), checkpoint(progress.steps));
+  const std::vector<int> steps = saved_steps();
+  for (std::size_t i = 0; i + checkpoints_kept < steps.size(); ++i) {
+    move(checkpoint(steps[i]), draft());  // So that half of it is never taken for a checkpoint.
+    remove_folder(draft());
+  }
+}
+
+void RunFolder::commit_model() const {
+  std::vector<fs::path> parts;
+  parts.reserve(assignment_.stored.plan.stage_count());
+  for (int stage = 0; stage < assignment_.stored.plan.stage_count(); ++stage) {
+    parts.push_back(draft_file(stage));
+  }
+  finish_model_folder(draft(), parts, assignment_, options_);
+  const fs::path replaced = folder_ / "replaced";
+  remove_folder(replaced);
+  if (fs::exists(model())) move(model(), replaced);
+  move(draft(), model());
+  remove_folder(replaced);
+}
+
+}  // namespace pipeplan

@@ -1,0 +1,162 @@
+"""Checkpoints, data and bad input."""
+
+import array
+import json
+import os
+import random
+import resource
+import struct
+import time
+
+import pytest
+from harness import ANY_TIME, eventually, is_alive, losses, processes_of, read_until
+from models import LANGUAGE, WAN, WITHOUT_DROPOUT
+
+GPT2 = LANGUAGE["gpt2"]
+FAST = "--lr 3e-3 --warmup 2"
+
+
+def write_tokens(desk, name, tokens):
+    (desk.folder / name).write_bytes(array.array("H", tokens).tobytes())
+
+
+@pytest.mark.parametrize(
+    ("config", "flags", "tolerance"),
+    [
+        (GPT2, "", 1e-5),
+        (LANGUAGE["mixtral"], "--lora 4 --lora-targets q,down", 1e-5),
+        (WAN, "--weights bf16", 1e-2),
+    ],
+)
+def test_a_checkpoint_resumes_under_another_split(desk, config, flags, tolerance):
+    desk.simulate(config, f"--split 2 {flags}")
+    straight = desk.json(f"run plan.json --steps 6 {FAST} --no-save")
+    first = desk.json(f"run plan.json --steps 2 {FAST}")
+    desk.simulate(config, f"--split 1,4 --schedule gpipe --recompute full {flags}", ranks=3)
+    second = desk.json(f"run plan.json --steps 4 {FAST}")
+    desk.simulate(config, f"--pp 1 --dp 2 --microbatches 2 {flags}")
+    third = desk.json(f"run plan.json --steps 6 {FAST}")
+    assert [run["resumed_from_step"] for run in (first, second, third)] == [0, 2, 4]
+    resumed = losses(first) + losses(second) + losses(third)
+    assert resumed == pytest.approx(losses(straight), rel=tolerance)
+    assert sorted(os.listdir(desk.folder / "plan-run/checkpoints")) == ["step-4", "step-6"]
+
+
+def test_a_run_killed_at_any_moment_resumes_to_the_same_losses(desk):
+    write_tokens(desk, "text.bin", random.Random(0).choices(range(50), k=3000))
+    desk.simulate(GPT2, "--weights bf16 --microbatches 2", tokens=16)
+    command = f"run plan.json --data text.bin --steps 150 --save-every 1 {FAST}"
+    straight = desk.json(f"{command} --out straight --save-every 0")
+
+    dice = random.Random(1)
+    for _ in range(8):
+        process = desk.start(command)
+        read_until(process, "step " if dice.random() < 0.2 else "gradient norm")
+        ranks = processes_of(process.pid).values()
+        time.sleep(dice.uniform(0, 0.06))
+        process.kill()
+        assert eventually(lambda ranks=ranks: not any(map(is_alive, ranks)))
+    last = desk.json(command)
+    assert 0 < last["resumed_from_step"] < 150
+    assert losses(last) == losses(straight)[last["resumed_from_step"] :]
+    for file in (desk.folder / "straight/model").iterdir():
+        assert (desk.folder / "plan-run/model" / file.name).read_bytes() == file.read_bytes()
+
+
+def test_each_pass_sees_every_sample_once_and_none_that_is_held_out(desk):
+    write_tokens(desk, "text.bin", random.Random(0).choices(range(331), k=16 * 14 + 1))
+    desk.simulate(GPT2 | WITHOUT_DROPOUT["gpt2"], "--pp 1 --microbatches 1", ranks=1, tokens=16)
+    frozen = "run plan.json --data text.bin --lr 0 --no-save --eval-samples"
+    assert len(losses(desk.json(f"{frozen} 2"))) == 12
+    run = desk.json(f"{frozen} 2 --steps 24")
+    first, second = losses(run)[:12], losses(run)[12:]
+    assert len(set(first)) == 12
+    assert first != second
+    assert sorted(first) == sorted(second)
+    everything = sum(losses(desk.json(f"{frozen} 0")))
+    assert sum(first) + 2 * run["evaluations"][0]["loss"] == pytest.approx(everything)
+    assert run["tokens_per_s"] == pytest.approx(16 / run["step_s"])
+
+
+def test_dropout_changes_the_loss_but_not_the_expected_gradient(desk):
+    def norms(config):
+        desk.simulate(config, "--pp 1 --microbatches 32", ranks=1)
+        write_tokens(desk, "text.bin", [7, 8, 9, 10] * 400)
+        run = desk.json("run plan.json --data text.bin --steps 1 --no-save --eval-samples 1")
+        return run["evaluations"][0]["loss"], run["steps"][0]["gradient_norm"]
+
+    for rate in ("resid_pdrop", "attn_pdrop"):
+        plain, dropped = (norms(GPT2 | WITHOUT_DROPOUT["gpt2"] | {rate: p}) for p in (0.0, 0.2))
+        assert dropped[0] == plain[0]
+        assert dropped[1] != plain[1]
+        assert dropped[1] == pytest.approx(plain[1], rel=0.05)
+
+
+def test_a_full_disk_keeps_the_last_checkpoint(desk):
+    desk.simulate(GPT2)
+    desk.json("run plan.json --steps 1")
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))
+
+    message = desk.call("run plan.json --steps 2", (2,), preexec_fn=limit).err
+    assert "cannot be written" in message
+    assert desk.json("run plan.json --steps 2")["resumed_from_step"] == 1
+
+
+def test_a_diverging_run_stops_before_it_saves(desk):
+    desk.simulate(GPT2, "--pp 1", ranks=1)
+    run = desk.json("run plan.json --steps 20 --lr 1e30 --warmup 0 --save-every 5", (1,))
+    assert "not finite" in run["failure"]["message"]
+    assert not (desk.folder / "plan-run/checkpoints").exists()
+
+
+def test_the_output_folder_is_guarded(desk):
+    desk.simulate(GPT2, "--pp 1", ranks=1)
+    assert "not a run's" in desk.refusal("run plan.json --out .")
+    running = desk.start("run plan.json --steps 100000 --save-every 1")
+    read_until(running, "step 2/")
+    assert "another run is using" in desk.refusal("run plan.json")
+    running.kill()
+    running.communicate()
+    assert "--seed 0, and this one has 1" in desk.refusal("run plan.json --seed 1")
+    desk.simulate(GPT2 | {"n_embd": 32}, "--pp 1", ranks=1)
+    assert "a run with model" in desk.refusal("run plan.json")
+
+
+def test_bad_data_and_weights_are_named(desk):
+    desk.simulate(GPT2)
+    write_tokens(desk, "short.bin", range(100))
+    write_tokens(desk, "wide.bin", [1] * 300 + [999] * 41)
+    (desk.folder / "text.txt").write_text("hello")
+    header = json.dumps({"wte.weight": {"dtype": "F32", "shape": [2], "data_offsets": [0, 8]}})
+    start = struct.pack("<Q", len(header)) + header.encode()
+    (desk.folder / "small.safetensors").write_bytes(start + bytes(8))
+    (desk.folder / "cut.safetensors").write_bytes(start + bytes(4))
+    desk.simulate(GPT2, "--pp 1", ranks=1)
+    for flags, complaint in {
+        "--data short.bin": "holds 2 samples, and at least 5",
+        "--data wide.bin": "token 300: 999 is outside",
+        "--data text.txt": "neither a .npy nor a .bin",
+        "--data none.npy": "cannot be read",
+        "--init small.safetensors": "has the shape [2], and the plan's model needs [331, 64]",
+        "--init cut.safetensors": "cut short",
+        "--init text.txt": "not a safetensors file",
+    }.items():
+        assert complaint in desk.refusal(f"run plan.json --no-save {flags}")
+
+
+def test_run_says_what_it_knows_of_the_verdict(desk):
+    def warning():
+        return desk.call("run plan.json --steps 0 --no-save").err
+
+    desk.simulate(GPT2, "--pp 1", ranks=1)
+    assert "has not been validated" in warning()
+    assert desk.json("validate plan.json --step-tolerance 0", (1,))["missed"][0] == "step"
+    assert "failed its validation" in warning()
+    desk.json(f"validate plan.json {ANY_TIME} --memory-tolerance 1e9")
+    assert "warning" not in warning()
+    plan = desk.read("plan.json")
+    plan["inputs"]["job"]["seq"] = 41
+    desk.write("plan.json", plan)
+    assert "stale" in warning()
