@@ -105,8 +105,7 @@ Flags training_flags() {
        [](Value v, Launch& l) { l.order.training.save_every = count(v); }},
       {"Output", "--no-save", "", "Write no checkpoint and no result",
        [](Value, Launch& l) { l.saves = false; }},
-      {"Output", "--save-batch", "FILE",
-       "Write one batch and the model's output for it",
+      {"Output", "--save-batch", "FILE", "Write one batch and the model's output for it",
        [](Value v, Launch& l) { l.order.training.save_batch = path(v); }},
   };
 }

@@ -6,10 +6,10 @@
 #include <numbers>
 #include <numeric>
 
-#include "store/token_file.h"
 #include "executor/weight_files.h"
 #include "model/family.h"
 #include "runtime/random.h"
+#include "store/token_file.h"
 
 namespace pipeplan {
 

@@ -71,8 +71,10 @@ class Liaison {
                                name + " has stopped answering: it is frozen, dead or cut off"}));
       }
     }
-    const std::string activity = absent.empty() ? "waiting for the other nodes"
-                                                : "waiting for " + join(absent) + " to start";
+    const std::string others =
+        meeting_.launcher == 0 ? "the other nodes" : launcher_name(meeting_, 0) + " and any others";
+    const std::string activity =
+        "waiting for " + (absent.empty() ? others : join(absent) + " to start");
     if (activity != pulse_.activity()) pulse_.begin(activity);
   }
 

@@ -1,8 +1,8 @@
 #include <numbers>
 
-#include "store/run_folder.h"
 #include "executor/tasks.h"
 #include "executor/weight_files.h"
+#include "store/run_folder.h"
 
 namespace pipeplan {
 namespace {
@@ -151,8 +151,8 @@ class Trainer {
     }
     timed({.samples = place_.job().global_batch, .learning_rate = learning_rate(progress_.steps)},
           [&](StepReport& report) {
-            const StepTotals totals = rank_.run_step(settings,
-                                                     [&](const StepTotals& sums) { update(sums); });
+            const StepTotals totals =
+                rank_.run_step(settings, [&](const StepTotals& sums) { update(sums); });
             report.loss = totals.loss;
             report.gradient_norm = totals.gradient_norm;
             ++progress_.steps;
@@ -181,9 +181,8 @@ class Trainer {
     for (OperatorId id = 0; id < boost::num_vertices(graph.operators); ++id) {
       const Operator& node = graph.operators[id];
       if (const auto* input = std::get_if<Input>(&node.operation)) {
-        tensors.push_back(
-            tensor_to_write(node.name.substr(node.name.rfind('.') + 1),
-                            data_.feed(*input, range, c10::kCPU)));
+        tensors.push_back(tensor_to_write(node.name.substr(node.name.rfind('.') + 1),
+                                          data_.feed(*input, range, c10::kCPU)));
       }
     }
     write_tensors(options_.save_batch, tensors);

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "store/safetensors.h"
 #include "launch/pulse.h"
 #include "runtime/parameters.h"
+#include "store/safetensors.h"
 
 // Between a stage's weights and the tensors that the family's own library stores.
 namespace pipeplan {

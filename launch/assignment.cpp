@@ -48,7 +48,8 @@ std::vector<TensorType> message_types(const Graph& graph, int layer_after_cut, P
 }
 
 Assignment::Assignment(const JsonView& plan_file)
-    : stored(read_runnable(plan_file)), graph(build_graph(stored.model.config.value(), stored.job)) {
+    : stored(read_runnable(plan_file)),
+      graph(build_graph(stored.model.config.value(), stored.job)) {
   if (!graph.obstacles.empty()) throw graph.obstacles.front();
 
   const Plan& plan = stored.plan;
@@ -63,7 +64,7 @@ Assignment::Assignment(const JsonView& plan_file)
   const bool trains_tied = graph.layers.back().info.tied_parameters > 0 && !stored.job.lora;
   map = map_ranks(plan, boundaries, trains_tied);
   program = lower(make_schedule(plan.schedule, plan.stage_count(), plan.microbatches()),
-                             Transfer::overlapped);
+                  Transfer::overlapped);
   for (const Posting posting : {Posting::when_needed, Posting::ahead}) {
     if (const std::optional<std::string> waits = find_deadlock(program, posting)) {
       throw InputError(plan_file.place(), "the schedule could deadlock: " + *waits,

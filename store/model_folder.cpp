@@ -6,8 +6,8 @@
 
 #include "core/files.h"
 #include "core/stored.h"
-#include "store/safetensors.h"
 #include "model/family.h"
+#include "store/safetensors.h"
 
 namespace pipeplan {
 namespace {

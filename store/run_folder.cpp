@@ -8,9 +8,9 @@
 
 #include "core/files.h"
 #include "core/stored.h"
-#include "store/model_folder.h"
 #include "model/family.h"
 #include "model/signature.h"
+#include "store/model_folder.h"
 
 namespace pipeplan {
 namespace {

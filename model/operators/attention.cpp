@@ -32,7 +32,6 @@ Footprint blocked_attention(const Attention& attention, const Call& call) {
   const Bytes scores = storage_bytes(query.dtype, count);
   const Bytes queries = storage_bytes(query.dtype, block.queries * query.width());
   const Bytes mask{attention.dropout > 0 ? count : 0};
-  const Bytes drawing = mask * (call.is_on_cpu() ? 5 : 1);  // The CPU draws 32-bit integers.
 
   // The mean block also computes the half of its own square that the mask then hides.
   const auto mean_keys =
@@ -47,9 +46,9 @@ Footprint blocked_attention(const Attention& attention, const Call& call) {
       static_cast<int>(std::min<std::int64_t>(blocks * (passes + 4), 1 << 24))};
   return {.outputs = {query},
           .saved_inputs = {0, 1, 2},
-          .forward_workspace = queries + scores + std::max({scores, drawing, queries}),
-          .backward_workspace = queries * 2 + scores * (attention.cap > 0 ? 2 : 1) +
-                                std::max(drawing, mask + scores + std::max(scores, queries)),
+          .forward_workspace = queries + scores + std::max(scores, queries),
+          .backward_workspace = queries * 2 + scores * (attention.cap > 0 ? 2 : 1) + mask + scores +
+                                std::max(scores, queries),
           .forward = {score, softmax, mix},
           .backward = {score, softmax, score, softmax, mix, mix, mix}};
 }

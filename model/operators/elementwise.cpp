@@ -64,7 +64,6 @@ Footprint describe(const Dropout& /*dropout*/, const Call& call) {
   const Bytes mask{call.inputs[0].elements()};
   Footprint footprint = one_pass_each_way(call.inputs[0], call.inputs[0].bytes() * 2 + mask);
   footprint.saved_private = mask;
-  if (call.is_on_cpu()) footprint.forward_workspace = mask * 4;  // Drawn as 32-bit integers.
   return footprint;
 }
 

@@ -1,7 +1,10 @@
 #include <ATen/Context.h>
 #include <ATen/ops/cat.h>
 
+#include <span>
+
 #include "runtime/kernels/common.h"
+#include "runtime/random.h"
 
 namespace pipeplan::kernels {
 
@@ -11,8 +14,16 @@ void seed_device(c10::Device device, std::uint64_t seed) {
 }
 
 at::Tensor draw_dropped(const at::Tensor& like, double rate, std::uint64_t seed) {
-  seed_device(like.device(), seed);
-  return like.new_empty(like.sizes(), like.options().dtype(at::kBool)).bernoulli_(rate);
+  at::Tensor dropped = like.new_empty(like.sizes(), like.options().dtype(at::kBool));
+  if (!like.is_cpu()) {
+    seed_device(like.device(), seed);
+    return dropped.bernoulli_(rate);
+  }
+  // LibTorch's own is slow, and takes a temporary on one maker's processors only.
+  const auto threshold = static_cast<std::uint64_t>(std::ldexp(rate, 64));
+  const std::span<bool> flags(dropped.data_ptr<bool>(), dropped.numel());
+  for (std::size_t i = 0; i < flags.size(); ++i) flags[i] = derive_seed(seed, i) < threshold;
+  return dropped;
 }
 
 void forward(const Add& /*add*/, Frame& frame) {

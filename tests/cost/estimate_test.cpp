@@ -26,7 +26,8 @@ TEST(Estimate, ALlamaBlockSavesWhatPyTorchSaves) {
 
 TEST(Estimate, WanSendsItsConditioningAcrossEveryCut) {
   const Job job{.resolution = Resolution{512, 512}, .frames = 17, .lora = Lora{32}};
-  const GpuProfile gpu = estimate("wan2.1-t2v-14b", job, {.inputs_need_gradients = true, .sends_rotary_table = true});
+  const GpuProfile gpu =
+      estimate("wan2.1-t2v-14b", job, {.inputs_need_gradients = true, .sends_rotary_table = true});
   const std::int64_t row = std::int64_t{5120} * 2;
   const std::int64_t rotary_table = std::int64_t{1024} * 64 * 8;
   const ActivationMemory& block = gpu.layers[20].memory;

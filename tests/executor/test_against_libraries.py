@@ -97,18 +97,21 @@ def one_sample(desk, tokens=40):
     return "--data one.npy --eval-data one.npy --save-batch batch.safetensors", ids[:, :-1], ids[:, 1:]
 
 
-def first_gradients(desk, like):
+def saved_gradients(desk):
     """After one unclipped step, AdamW's first moment is a tenth of the gradient."""
     tensors = {}
     for file in (desk.folder / "plan-run/checkpoints/step-1").glob("*.safetensors"):
         tensors |= load_file(file)
-    ours = {k.removesuffix(".exp_avg"): 10 * v for k, v in tensors.items() if k.endswith("avg")}
-    # Stored as the library would store them, so that its names and layouts are checked too.
-    for parameter in like.parameters():
-        parameter.data = parameter.grad if parameter.grad is not None else parameter.data
-    like.save_pretrained(desk.folder / "gradients")
+    return {k.removesuffix(".exp_avg"): 10 * v for k, v in tensors.items() if k.endswith("avg")}
+
+
+def gradients_as_stored(desk, model):
+    """Saved by the library itself, so that its names and layouts are checked too."""
+    for parameter in model.parameters():
+        parameter.data = parameter.grad
+    model.save_pretrained(desk.folder / "gradients")
     (file,) = (desk.folder / "gradients").glob("*.safetensors")
-    return ours, load_file(file)
+    return load_file(file)
 
 
 def assert_same_gradients(ours, theirs):
@@ -136,7 +139,7 @@ def test_logits_loss_and_gradients_equal_transformers(desk, variant, length):
     assert losses(run) == [pytest.approx(loss.item(), rel=1e-5)]
     assert torch.equal(load_language_model(desk.folder / "plan-run/model")(tokens).logits, logits)
     loss.backward()
-    assert_same_gradients(*first_gradients(desk, model))
+    assert_same_gradients(saved_gradients(desk), gradients_as_stored(desk, model))
 
 
 def test_training_follows_torchs_adamw_with_warm_up_clipping_and_decay(desk):
@@ -221,6 +224,36 @@ def test_narrow_types_stay_near_fp32(desk, flags, tolerance):
         assert run["steps"][0]["gradient_norm"] == pytest.approx(norm, rel=tolerance)
 
 
+@pytest.mark.parametrize("rate", ["resid_pdrop", "attn_pdrop", "embd_pdrop"])
+def test_dropout_drops_as_much_as_transformers_and_its_gradient_is_the_slope(desk, rate):
+    model = language_model(VARIANTS["gpt2"] | {rate: 0.4})
+    data, tokens, labels = one_sample(desk)
+    optimizer = torch.optim.Adam(model.parameters(), 2e-3)
+    for _ in range(15):  # Until the loss depends on what is dropped.
+        optimizer.zero_grad()
+        token_loss(model, tokens, labels)[1].backward()
+        optimizer.step()
+    model.save_pretrained(desk.folder / "base")
+    plan_for(desk, "--seq 40", "--recompute full")
+    frozen = f"run plan.json {data} --lr 0 --clip 0"
+
+    ours = torch.tensor(losses(desk.json(f"{frozen} --steps 100 --no-save")))
+    plain = token_loss(model, tokens, labels)[1].item()
+    theirs = torch.tensor([token_loss(model.train(), tokens, labels)[1].item() for _ in range(100)])
+    noise = 5 * math.sqrt(2 / 100) * theirs.std()
+    assert abs(ours.mean() - theirs.mean()) < noise < abs(theirs.mean() - plain) / 2
+
+    norm = desk.json(f"{frozen} --steps 1")["steps"][0]["gradient_norm"]
+    weights = load_file(desk.folder / "base/model.safetensors")
+    gradients = saved_gradients(desk)
+    ends = []
+    for step in (-1e-3, 1e-3):
+        moved = {name: weights[name] + step / norm * gradients[name] for name in weights}
+        safetensors.save_file(moved, desk.folder / "moved.safetensors")
+        ends += losses(desk.json(f"{frozen} --steps 1 --no-save --init moved.safetensors"))
+    assert (ends[1] - ends[0]) / 2e-3 == pytest.approx(norm, rel=2e-3)
+
+
 def wan_model():
     options = {key: value for key, value in WAN.items() if key not in ("_class_name", "text_len")}
     return stirred(needs("diffusers").WanTransformer3DModel(**options))
@@ -275,7 +308,7 @@ def test_wans_gradients_equal_diffusers(desk):
     desk.json("run plan.json --steps 1 --lr 0 --clip 0 --eval-samples 0 --save-batch batch.safetensors")
     batch = load_file(desk.folder / "batch.safetensors")
     torch.nn.functional.mse_loss(wan_output(model, batch)[0], batch["target"]).backward()
-    assert_same_gradients(*first_gradients(desk, model))
+    assert_same_gradients(saved_gradients(desk), gradients_as_stored(desk, model))
 
 
 @pytest.mark.skipif(ON_GPU, reason="it downloads the model")
@@ -285,6 +318,7 @@ def test_gpt2_equals_transformers_and_trains_on_unequal_ranks(desk):
     )
     licence = (ROOT / "LICENSE").read_text()
     ids = transformers.AutoTokenizer.from_pretrained(folder)(" ".join(licence.split()))["input_ids"]
+    ids = ids[: 8 * 64 + 1]
     numpy.array(ids, dtype="uint16").tofile(desk.folder / "text.bin")
     plan = desk.json(
         f"plan --model {folder} --seq 64 --weights fp32 --gpus {gpus(1100, 1900)} "
@@ -293,16 +327,17 @@ def test_gpt2_equals_transformers_and_trains_on_unequal_ranks(desk):
     assert plan["layout"]["pp"] == 2
     assert plan["baselines"]["uniform"]["fits"] is False
 
-    data = "--data text.bin --eval-samples 4 --save-batch batch.safetensors"
+    data = "--data text.bin --eval-data text.bin --eval-samples 4 --save-batch batch.safetensors"
     desk.json(f"run plan.json {data} --steps 0 --no-save")
     batch = load_file(desk.folder / "batch.safetensors")
     model = transformers.AutoModelForCausalLM.from_pretrained(folder)
     assert close(batch["prediction"], model(batch["tokens"]).logits)
 
-    run = desk.json(f"run plan.json {data} --steps 10 --warmup 2")
-    held_out = torch.tensor(ids[: (len(ids) - 1) // 64 * 64 + 1][-257:])
+    run = desk.json(f"run plan.json {data} --steps 8 --warmup 2")
+    text = torch.tensor(ids[: 4 * 64 + 1])
     trained = load_language_model(desk.folder / "plan-run/model")
     for evaluation, weights in zip(run["evaluations"], (model, trained), strict=True):
-        _, loss = token_loss(weights, held_out[:-1].view(4, 64), held_out[1:].view(4, 64))
+        _, loss = token_loss(weights, text[:-1].view(4, 64), text[1:].view(4, 64))
         assert evaluation["loss"] == pytest.approx(loss.item(), rel=1e-5)
-    assert run["evaluations"][1]["loss"] < run["evaluations"][0]["loss"] - 0.05
+    assert run["evaluations"][1]["loss"] < run["evaluations"][0]["loss"] - 0.5
+    assert sum(losses(run)[4:]) < sum(losses(run)[:4]) - 1  # The second pass against the first.

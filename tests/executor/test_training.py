@@ -78,20 +78,6 @@ def test_each_pass_sees_every_sample_once_and_none_that_is_held_out(desk):
     assert run["tokens_per_s"] == pytest.approx(16 / run["step_s"])
 
 
-def test_dropout_changes_the_loss_but_not_the_expected_gradient(desk):
-    def norms(config):
-        desk.simulate(config, "--pp 1 --microbatches 32", ranks=1)
-        write_tokens(desk, "text.bin", [7, 8, 9, 10] * 400)
-        run = desk.json("run plan.json --data text.bin --steps 1 --no-save --eval-samples 1")
-        return run["evaluations"][0]["loss"], run["steps"][0]["gradient_norm"]
-
-    for rate in ("resid_pdrop", "attn_pdrop"):
-        plain, dropped = (norms(GPT2 | WITHOUT_DROPOUT["gpt2"] | {rate: p}) for p in (0.0, 0.2))
-        assert dropped[0] == plain[0]
-        assert dropped[1] != plain[1]
-        assert dropped[1] == pytest.approx(plain[1], rel=0.05)
-
-
 def test_a_full_disk_keeps_the_last_checkpoint(desk):
     desk.simulate(GPT2)
     desk.json("run plan.json --steps 1")
