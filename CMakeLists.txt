@@ -3,6 +3,7 @@ project(pipeplan VERSION 0.1.0 LANGUAGES CXX)
 
 option(PIPEPLAN_TESTS "Build the tests" OFF)
 option(PIPEPLAN_BENCHMARKS "Build the benchmarks" OFF)
+option(PIPEPLAN_REQUIRE_CUDA "Fail unless the executor can be built for GPUs" OFF)
 option(PIPEPLAN_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -41,16 +42,22 @@ function(pipeplan_library name)
 endfunction()
 
 include(cmake/Embed.cmake)
-foreach(folder data core model cost schedule simulator planner launch analysis frameworks probe
-    report cli)
+foreach(folder data core model cost schedule simulator planner launch store analysis frameworks
+    probe report cli)
   add_subdirectory(${folder})
 endforeach()
 
+add_custom_target(programs DEPENDS pipeplan)
+
 include(cmake/Torch.cmake)
+if(PIPEPLAN_REQUIRE_CUDA AND NOT PIPEPLAN_WITH_CUDA)
+  message(FATAL_ERROR "The executor cannot be built for GPUs: see the line above.")
+endif()
 if(TARGET pipeplan_torch)
-  foreach(folder store runtime profiler executor)
+  foreach(folder runtime profiler executor)
     add_subdirectory(${folder})
   endforeach()
+  add_dependencies(programs pipeplan-executor)
 endif()
 
 if(PIPEPLAN_TESTS)

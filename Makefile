@@ -1,28 +1,49 @@
 JOBS ?= $(shell nproc)
 MAKEFLAGS += --no-print-directory
 VENV := build/venv
+# The executor is built against this Python's torch. By default one is installed for it.
+PYTHON ?= $(CURDIR)/$(VENV)/bin/python
+TORCH := $(if $(filter file,$(origin PYTHON)),$(VENV)/torch)
 
-.PHONY: all demo test test-long benchmark lint format clean
+.PHONY: all executor demo configure-tests test test-gpu carry test-long benchmark lint format clean
 
+# With the executor, if there is a torch already.
 all:
-	@scripts/install-packages build
+	@scripts/install-packages build $$(python3 -c 'import importlib.util as u; \
+	  print("executor" if u.find_spec("torch") else "")' 2>/dev/null)
 	cmake --preset default
-	cmake --build --preset default --parallel $(JOBS) --target pipeplan
+	cmake --build --preset default --parallel $(JOBS) --target programs
+
+executor: $(TORCH)
+	@scripts/install-packages build executor
+	cmake --preset default -DPIPEPLAN_PYTHON="$(PYTHON)"
+	cmake --build --preset default --parallel $(JOBS) --target pipeplan pipeplan-executor
 
 demo: all
 	build/bin/pipeplan plan --model wan2.1-t2v-14b --lora 32 --resolution 512x512 --frames 17 \
 	  --gpus rtx4080,rtx4090 --for diffusion-pipe
 
-.PHONY: configure-tests
-configure-tests:
-	@scripts/install-packages build test
-	cmake --preset test $(CMAKE_FLAGS)
+configure-tests: $(VENV)/test
+	@scripts/install-packages build executor test
+	cmake --preset test -DPIPEPLAN_PYTHON="$(PYTHON)" $(CMAKE_FLAGS)
 
 test: configure-tests
 	cmake --build --preset test --parallel $(JOBS)
 	ctest --preset test --parallel $(JOBS)
+	$(VENV)/bin/pytest tests/executor -q -ra --numprocesses $(JOBS) --maxprocesses 4
 
-# Sanitizers, the refit of the kernel constants, and the checks against PyTorch.
+# A machine that was only handed build/carry builds nothing.
+test-gpu: $(if $(wildcard $(VENV)),,$(if $(wildcard build/carry),,first-build))
+	$(if $(wildcard $(VENV)),$(MAKE) executor $(VENV)/test)
+	scripts/test-gpu $(PYTEST_FLAGS)
+
+.PHONY: first-build
+first-build: executor $(VENV)/test
+
+carry: executor $(VENV)/test
+	scripts/carry
+
+# Sanitizers, the refit of the kernel constants, and the estimates against PyTorch's own memory.
 test-long: test $(VENV)/long
 	cmake --preset sanitize
 	cmake --build --preset sanitize --parallel $(JOBS)
@@ -33,8 +54,10 @@ test-long: test $(VENV)/long
 	else echo "Skipped the refit: set PIPEPLAN_REFERENCE to the reference data."; fi
 
 benchmark: configure-tests
-	cmake --build --preset test --parallel $(JOBS) --target pipeplan_benchmarks
+	cmake --build --preset test --parallel $(JOBS) --target pipeplan_benchmarks programs
 	build/benchmarks/pipeplan_benchmarks
+	$(VENV)/bin/python benchmarks/against_pipelining.py
+	$(VENV)/bin/python benchmarks/prediction_error.py
 
 lint: configure-tests $(VENV)/lint
 	@scripts/install-packages lint

@@ -38,7 +38,9 @@ def gpus(*mebibytes):
     names = ["cpu"] * len(mebibytes)
     if ON_GPU:
         names = cards() if len(cards()) >= len(mebibytes) else cards()[:1] * len(mebibytes)
-    return shlex.quote(",".join(f"{n}:{size}MiB" for n, size in zip(names, mebibytes, strict=False)))
+    return shlex.quote(
+        ",".join(f"{n}:{size}MiB" for n, size in zip(names, mebibytes, strict=False))
+    )
 
 
 def sharing(ranks):

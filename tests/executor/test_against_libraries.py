@@ -94,7 +94,11 @@ def one_sample(desk, tokens=40):
     ids[3:9] = [0, 1, 5, 0, 1, 5]  # The families' padding tokens.
     numpy.save(desk.folder / "one.npy", ids)
     ids = torch.tensor(ids)[None]
-    return "--data one.npy --eval-data one.npy --save-batch batch.safetensors", ids[:, :-1], ids[:, 1:]
+    return (
+        "--data one.npy --eval-data one.npy --save-batch batch.safetensors",
+        ids[:, :-1],
+        ids[:, 1:],
+    )
 
 
 def saved_gradients(desk):
@@ -191,7 +195,9 @@ def test_peft_loads_the_adapter_and_continues_with_the_same_gradient(desk, famil
     desk.json(f"{training} --steps 3")
 
     plain = model(tokens).logits
-    adapted = peft.PeftModel.from_pretrained(model, desk.folder / "plan-run/model", is_trainable=True)
+    adapted = peft.PeftModel.from_pretrained(
+        model, desk.folder / "plan-run/model", is_trainable=True
+    )
     logits, loss = token_loss(adapted, tokens, labels)
     assert not close(plain, logits, 0.05)
     assert close(load_file(desk.folder / "batch.safetensors")["prediction"], logits)
@@ -305,7 +311,9 @@ def test_wans_gradients_equal_diffusers(desk):
     model = wan_model()
     model.save_pretrained(desk.folder / "base")
     plan_for(desk, sample_flags(WAN), "--micro-batch 2")
-    desk.json("run plan.json --steps 1 --lr 0 --clip 0 --eval-samples 0 --save-batch batch.safetensors")
+    desk.json(
+        "run plan.json --steps 1 --lr 0 --clip 0 --eval-samples 0 --save-batch batch.safetensors"
+    )
     batch = load_file(desk.folder / "batch.safetensors")
     torch.nn.functional.mse_loss(wan_output(model, batch)[0], batch["target"]).backward()
     assert_same_gradients(saved_gradients(desk), gradients_as_stored(desk, model))

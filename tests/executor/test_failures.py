@@ -103,7 +103,9 @@ def two_node_plan(desk):
 
 
 def search_path(*folders):
-    return os.pathsep.join([*map(str, folders), str(Path(sys.executable).parent), os.environ["PATH"]])
+    return os.pathsep.join(
+        [*map(str, folders), str(Path(sys.executable).parent), os.environ["PATH"]]
+    )
 
 
 @cpu_only

@@ -42,7 +42,9 @@ def test_each_layer_saves_and_needs_what_was_estimated(desk, family):
 def test_one_layer_at_a_time_and_a_size_that_does_not_fit(desk):
     deep = MODEL | {"num_hidden_layers": 1000}  # 500 MiB with its optimizer.
     profile = desk.json(f"{profile_command(desk, deep, mebibytes=4)} --micro-batch 1,16 -o p.json")
-    fits = {(entry["name"], entry["micro_batch"]): entry["fits"] for entry in profile["measurements"]}
+    fits = {
+        (entry["name"], entry["micro_batch"]): entry["fits"] for entry in profile["measurements"]
+    }
     assert [fits["layers.0", size] for size in (1, 16)] == [True, False]
     assert len(fits) == 6
 
@@ -95,7 +97,9 @@ def test_a_validation_feeds_its_times_back(desk):
     seen = desk.read("seen.json")["measurements"]
     assert [entry["forward"]["repeats"] for entry in seen] == [5 * 4, 5 * 4 * 4, 5 * 4]
     block = seen[1]["forward"]["median_s"]
-    assert plan["devices"][0]["forward_s"] == pytest.approx(seen[0]["forward"]["median_s"] + 2 * block)
+    assert plan["devices"][0]["forward_s"] == pytest.approx(
+        seen[0]["forward"]["median_s"] + 2 * block
+    )
     assert desk.json("simulate plan.json")["step_s"] == plan["step_s"]
     for rank in result["ranks"]:
         parts = ("forward", "backward", "optimizer", "waiting")

@@ -45,6 +45,15 @@ Cluster random_cluster(Dice& dice, const std::vector<std::string>& types, Bytes 
                             {},
                             static_cast<int>(cluster.nodes.size()) - 1});
   }
+  // Measured times need not be smooth, nor agree with the link's two constants.
+  for (Link* link : {&cluster.network, &cluster.nodes.front().link}) {
+    if (!dice.one_in(3)) continue;
+    for (std::vector<SizedTime>* points : {&link->measured.send, &link->measured.all_reduce}) {
+      for (const Bytes size : {usual.scaled(0.03), usual.scaled(0.1), usual}) {
+        points->push_back({size, size / Bandwidth{rate * dice.pick({0.3, 1.0, 20.0})}});
+      }
+    }
+  }
   return cluster;
 }
 

@@ -1,0 +1,80 @@
+#include "launch/meeting.h"
+#include "launch/script.h"
+#include "launch/seats.h"
+#include "tests/support.h"
+
+namespace pipeplan::testing {
+namespace {
+
+TEST(Meeting, OneNodeStaysOnLoopbackWhateverItIsTold) {
+  const Meeting alone = find_meeting({}, {{"SLURM_PROCID", "0"}, {"SLURM_NTASKS", "8"}}, 1, 2);
+  EXPECT_EQ(alone.launchers, 1);
+  const Meeting by_srun = find_meeting(
+      {}, {{"SLURM_PROCID", "1"}, {"SLURM_STEP_NUM_TASKS", "2"}, {"MASTER_ADDR", "far"}}, 1, 2);
+  EXPECT_EQ(by_srun.launcher, 1);
+  EXPECT_EQ(by_srun.host, "127.0.0.1");
+}
+
+TEST(Meeting, UsesTorchrunsOwnStoreUnderAPrefixForEachAttempt) {
+  const Meeting meeting = find_meeting({},
+                                       {{"RANK", "0"},
+                                        {"WORLD_SIZE", "2"},
+                                        {"MASTER_ADDR", "first"},
+                                        {"MASTER_PORT", "123"},
+                                        {"TORCHELASTIC_USE_AGENT_STORE", "True"},
+                                        {"TORCHELASTIC_RESTART_COUNT", "3"}},
+                                       2, 5);
+  EXPECT_FALSE(meeting.serves);
+  EXPECT_EQ(meeting.host + ":" + std::to_string(meeting.port) + "/" + meeting.prefix,
+            "first:123/pipeplan3");
+}
+
+TEST(Meeting, ReadsAddressesAndRefusesWhatCannotMeet) {
+  EXPECT_EQ(find_meeting({1, "[::1]:7"}, {}, 2, 2).host, "::1");
+  EXPECT_EQ(find_meeting({1, "first"}, {}, 2, 2).port, 29500);
+  const auto refused = [](const NodeFlags& flags, const Environment& environment) {
+    return refusal([&] { find_meeting(flags, environment, 2, 4); });
+  };
+  EXPECT_TRUE(contains(refused({}, {}), "4 ranks on 2 nodes, and pipeplan was started 1 time"));
+  EXPECT_TRUE(contains(refused({}, {{"RANK", "0"}, {"WORLD_SIZE", "3"}}), "started 3 times"));
+  EXPECT_TRUE(contains(refused({2, "first"}, {}), "no node 2"));
+  EXPECT_TRUE(contains(refused({1}, {}), "no address to meet at"));
+}
+
+Cluster three_nodes() {
+  return {
+      .nodes = {{"a"}, {"b"}, {"c"}},
+      .gpus = {{"x", {90}, {10}, 0}, {"x", {90}, {}, 1}, {"y", {90}, {}, 2}, {"y", {70}, {}, 2}}};
+}
+
+TEST(Seats, FollowThePlansOrderAndSkipUnusedNodes) {
+  const Prediction prediction{
+      .devices = {{.gpu = 3},
+                  {.gpu = 0, .stage = 1, .peak = {MemoryKind::context, {5}}},
+                  {.gpu = 2, .stage = 2}}};
+  const auto members = [&](int launcher, int launchers) {
+    return members_of({launcher, launchers}, three_nodes(), prediction, false);
+  };
+  EXPECT_EQ(members(0, 2).at(0).seat.cap.count, 75);
+  EXPECT_EQ(members(1, 2).size(), 2);
+  EXPECT_EQ(members(1, 2).at(0).name, "rank 0 (stage 0, y 1 of node 1)");
+  EXPECT_EQ(members(1, 3).at(0).seat.rank, 2);
+}
+
+TEST(Script, AsksSlurmForThePlansNodesInOrderAndKeepsTextAsText) {
+  Cluster cluster = three_nodes();
+  const auto script = [&] {
+    return launch_script(ScriptKind::slurm, cluster, {0, 2}, "/a b",
+                         {"pipeplan", "run", "$(x).json"});
+  };
+  EXPECT_TRUE(contains(script(), "cd '/a b'\nMASTER_ADDR=a\n"));
+  EXPECT_TRUE(
+      contains(script(), "--distribution=arbitrary --nodelist=a,c pipeplan run '$(x).json'\n"));
+  cluster.nodes[2].host = "c\nreboot";
+  EXPECT_TRUE(contains(refusal(script), "is not a host name"));
+  cluster.nodes[2].host = "";
+  EXPECT_TRUE(contains(refusal(script), "no names to ask Slurm for"));
+}
+
+}  // namespace
+}  // namespace pipeplan::testing
