@@ -165,17 +165,18 @@ Validation compare_run(const Problem& problem, const Plan& plan, const JobReport
        "the simulator, given the measured actions"}};
   const bool is_cpu = validation.ranks.front().gpu == cpu_type;
   check_memory(validation, tolerances.memory.value_or(is_cpu ? 0.01 : 0.03));
-  check_results(
-      validation, run,
-      tolerances.gradient.value_or(problem.question.job.compute == DType::fp32 ? 1e-5 : 0.02));
+  // 16-bit gradients lose more with each micro-batch that is added to them.
+  const Job& job = problem.question.job;
+  const double rounding = 0.02 * std::max(1.0, std::sqrt(job.microbatches() / 64.0));
+  check_results(validation, run,
+                tolerances.gradient.value_or(job.compute == DType::fp32 ? 1e-5 : rounding));
   return validation;
 }
 
 Measurements measurements_of(const Problem& problem, const Plan& plan, const JobReport& run) {
   const Question& question = problem.question;
   const JsonView& config = question.model.config.value();
-  Measurements measurements =
-      question.model.measured.value_or(Measurements{"", question.model.name, config, question.job});
+  Measurements measurements{"", question.model.name, config, question.job};
   const std::vector<int> order = plan.gpu_order();
   for (const std::vector<int>& layers : distinct_layers(build_graph(config, question.job))) {
     std::map<std::string, LayerSamples> by_gpu;

@@ -18,7 +18,7 @@ struct Tolerances {
 Validation compare_run(const Problem& problem, const Plan& plan, const JobReport& run,
                        const Tolerances& tolerances, bool shares_gpu);
 
-// The layers' times in that run, on top of whatever the plan was made from.
+// The layers' times in that run.
 Measurements measurements_of(const Problem& problem, const Plan& plan, const JobReport& run);
 
 }  // namespace pipeplan

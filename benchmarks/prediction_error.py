@@ -1,7 +1,7 @@
-"""Profiles, plans and validates a few models turn about, and prints how far off the predictions were.
+"""Profiles and validates a few models turn about, and prints how far off the predictions were.
 
-Memory comes from the estimate alone. The noise is the range of the measured steps of all rounds over
-their median: no profile can be expected to do better than that.
+Memory comes from the estimate alone. The noise is the range of the measured steps of all rounds
+over their median: no profile can be expected to do better than that.
 """
 
 import argparse

@@ -27,8 +27,9 @@ double tolerance(Value value) {
 
 double timeout(Value value) {
   const double seconds = to_seconds(parse_duration(value.text, value.flag));
-  if (seconds < 2)
+  if (seconds < 2) {
     throw InputError(value.flag, "this is too short to start in", "give at least 2 seconds");
+  }
   return seconds;
 }
 
@@ -39,8 +40,9 @@ std::string path(Value value) {
 
 void set_betas(Value value, TrainingOptions& options) {
   const std::vector<std::string> parts = split(value.text, ",");
-  if (parts.size() != 2)
+  if (parts.size() != 2) {
     throw InputError(value.flag, "it takes two numbers", "write them as 0.9,0.95");
+  }
   options.beta1 = share({parts[0], value.flag});
   options.beta2 = share({parts[1], value.flag});
 }

@@ -28,8 +28,9 @@ Probed from_files(const Arguments& arguments) {
   }
   std::vector<Capture> captures;
   captures.reserve(arguments.captures.size());
-  for (const std::string& path : arguments.captures)
+  for (const std::string& path : arguments.captures) {
     captures.emplace_back(path, read_text_file(path));
+  }
   return cluster_from_captures(captures);
 }
 
@@ -39,6 +40,13 @@ Probed this_node(const Arguments& arguments) {
   Probed probed{parse_gpu_list(listed->second, limits::gpus, "--gpus")};
   probed.cluster.nodes.front().host_memory = host_memory();
   resolve_cluster(probed.cluster, true);  // Refuses a wrong name or a missing size.
+  Bytes caps;
+  for (const GpuEntry& entry : probed.cluster.nodes.front().gpus) {
+    if (canonical_gpu_type(entry.type) == cpu_type) caps += entry.memory.value_or(Bytes{});
+  }
+  if (caps > host_memory()) {
+    probed.warnings.emplace_back("the CPU ranks have more memory than this machine");
+  }
   return probed;
 }
 
@@ -75,6 +83,12 @@ int run_probe(const Arguments& arguments, std::ostream& out, std::ostream& err) 
   const Environment environment = process_environment();
   const int nodes =
       is_live ? flags.node_count.value_or(launcher_count(environment).value_or(1)) : 1;
+  if (nodes == 1 && (flags.nodes.node.value_or(0) > 0 || flags.nodes.rendezvous)) {
+    throw InputError("--nodes", "only this node would be probed", "say how many there are");
+  }
+  if (is_live && !arguments.output.empty() && flags.nodes.node.value_or(0) == 0) {
+    check_writable(arguments.output);
+  }
   NodeSpec& node = probed.cluster.nodes.front();
   const bool has_links = is_live && (nodes > 1 || node.gpus.size() > 1);
   if (has_links && nodes == 1 && !find_executor()) {
@@ -88,8 +102,9 @@ int run_probe(const Arguments& arguments, std::ostream& out, std::ostream& err) 
     err << "timing the links\n";
     const std::optional<Failure> failure = supervise(
         require_executor(), order, members_on(node, flags.shares_gpu), [&](const Event& event) {
-          if (event.kind == EventKind::report)
+          if (event.kind == EventKind::report) {
             probed.cluster = cluster_of(decode<ProbeReport>(event.body));
+          }
         });
     if (failure) err << "error: the links could not be timed: " << failure->text << "\n";
     // What nvidia-smi said of a single node is still worth having.

@@ -45,21 +45,25 @@ std::optional<Measurements> earlier_measurements(const Arguments& arguments) {
     paths.insert(paths.begin(), arguments.output);
   }
   std::optional<Measurements> all;
-  for (const std::string& path : paths) merge(all, read_measurements(JsonView::read(path)));
+  for (const std::string& path : paths) {
+    const Measurements more = read_measurements(JsonView::read(path));
+    if (!more.layers.empty()) merge(all, more);
+  }
   return all;
 }
 
 Question question_of(const Arguments& arguments, const std::optional<Measurements>& earlier) {
   Request request{.target = native_framework().target};
   arguments.apply(profile_subject_flags(), request);
-  if (!request.cluster.gpus && !request.cluster.file)
+  if (!request.cluster.gpus && !request.cluster.file) {
     request.cluster.file = probe_this_machine().cluster;
+  }
   if (earlier) use_measurements(request, *earlier);
   // An empty profile lets a card outside the catalog through.
   if (request.model && !earlier) {
     request.model->measured = Measurements{.config = request.model->config.value()};
   }
-  const Question question = resolve(request).question;
+  Question question = resolve(request).question;
   if (const std::optional<std::string> limit = beyond_executor(question.job)) {
     throw InputError("--weights", *limit, "use fp32, bf16, fp16 or float8");
   }
@@ -87,10 +91,13 @@ int measure(const Arguments& arguments, const Question& question, Measurements& 
     });
   };
   const auto save = [&] {
-    if (!arguments.output.empty()) write_file_atomically(arguments.output, measurements_text(all));
+    if (!arguments.output.empty() && !all.layers.empty()) {
+      write_file_atomically(arguments.output, measurements_text(all));
+    }
   };
   const std::string executor = require_executor();
-  save();  // So that a wrong path shows before the work, not after.
+  if (!arguments.output.empty()) check_writable(arguments.output);
+  save();
   if (done() > 0) err << fmt::format("[{}/{}] were measured before\n", done(), total);
   for (const Seat& seat : seats) {
     order.subject = measurements_text(all);
@@ -124,13 +131,16 @@ int run_profile(const Arguments& arguments, std::ostream& out, std::ostream& err
     const JsonView& config = question.model.config.value();
     if (!all) all = Measurements{arguments.output, question.model.name, config, question.job};
     if (const std::optional<InputError> error = mismatch(*all, config, question.job)) throw *error;
+    // The layers are the same, but a plan made from this must train the model that was named.
+    all->model_name = question.model.name;
+    all->config = config;
     status = measure(arguments, question, *all, err);
   }
   if (arguments.json || arguments.output.empty()) {
     out << measurements_text(*all);
   } else if (status == 0) {
     out << fmt::format(
-        "{} in the profile. To plan with it:\n  pipeplan plan --profile {} --gpus ...\n",
+        "{} in the profile. To plan with it:\n  pipeplan plan --profile {} --cluster FILE\n",
         counted(static_cast<int>(all->layers.size()), "measurement"), shell_word(arguments.output));
   }
   return status;

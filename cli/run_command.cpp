@@ -1,6 +1,7 @@
 #include <filesystem>
 
 #include "cli/plan_job.h"
+#include "core/files.h"
 #include "core/quantity.h"
 #include "model/presets.h"
 #include "report/run_report.h"
@@ -10,36 +11,81 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// The folder that the plan's model came from. Training from nothing by mistake would waste a run.
-std::string default_weights(const std::string& model) {
+bool holds_weights(const fs::path& folder) {
   std::error_code ignored;
-  if (!fs::exists(model, ignored)) {
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
+    const std::string name = entry.path().filename();
+    // For .bin files this leads to the message that they cannot be read.
+    const bool is_tensors = name.ends_with(".safetensors") || name.ends_with(".bin");
+    for (const char* start : {"model", "diffusion_pytorch_model", "pytorch_model"}) {
+      if (is_tensors && name.starts_with(start)) return true;
+    }
+  }
+  return false;
+}
+
+// The folder that the plan's model came from. Training from nothing by mistake would waste a run.
+std::string default_weights(const std::string& model, const fs::path& plan) {
+  std::error_code ignored;
+  const fs::path path = fs::exists(model, ignored) ? fs::path(model) : plan.parent_path() / model;
+  if (!fs::exists(path, ignored)) {
     if (std::ranges::count(preset_names(), model) > 0) return "";
     throw InputError("--init", "the plan's model, " + quote(model) + ", is not here",
                      "name its weights, or start from nothing with --init random");
   }
-  const fs::path folder =
-      fs::is_directory(model, ignored) ? fs::path(model) : fs::absolute(model).parent_path();
-  if (fs::is_directory(folder / "transformer", ignored)) return folder;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
-    const std::string name = entry.path().filename();
-    // For .bin files this leads to the message that they cannot be read.
-    for (const char* start : {"model", "diffusion_pytorch_model", "pytorch_model"}) {
-      if (name.starts_with(start) && (name.ends_with(".safetensors") || name.ends_with(".bin")))
-        return folder;
+  const bool is_folder = fs::is_directory(path, ignored);
+  if (!is_folder && path.filename() != "config.json") return "";
+  const fs::path folder = is_folder ? path : fs::absolute(path).parent_path();
+  return holds_weights(folder) || holds_weights(folder / "transformer") ? folder : "";
+}
+
+void check_batch_file(const Arguments& arguments, const TrainingOptions& options) {
+  if (options.save_batch.empty()) return;
+  check_writable(options.save_batch);
+  std::vector<fs::path> inputs{arguments.plan, options.data, options.eval_data, options.init};
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator(options.init, ignored)) {
+    inputs.push_back(entry.path());
+  }
+  for (const fs::path& input : inputs) {
+    if (fs::equivalent(input, options.save_batch, ignored)) {
+      throw InputError("--save-batch", quote(options.save_batch) + " is one of the run's inputs",
+                       "name another file");
     }
   }
-  return "";
 }
 
 void settle_paths(const Arguments& arguments, PlanJob& job) {
   TrainingOptions& options = job.flags.order.training;
-  if (!job.flags.init) options.init = default_weights(job.problem.question.model.name);
+  if (!job.flags.init) {
+    options.init = default_weights(job.problem.question.model.name, arguments.plan);
+  }
   if (!job.flags.saves && !options.out.empty()) {
     throw InputError("--no-save", "--out asks for the run to be saved", "use one of the two");
   }
-  if (job.flags.saves && options.out.empty()) {
+  if (job.flags.saves && options.out.empty() && options.steps != 0) {
     options.out = fs::path(arguments.plan).replace_extension().string() + "-run";
+  }
+  check_batch_file(arguments, options);
+}
+
+void warn_of_settings(const Arguments& arguments, const PlanJob& job, std::ostream& err) {
+  constexpr int many_microbatches = 64;
+  const Order& order = job.flags.order;
+  const Job& trained = job.problem.question.job;
+  const std::vector<std::tuple<const char*, bool, const char*>> idle_flags{
+      {"--lora-alpha", !trained.lora, "without an adapter"},
+      {"--save-every", order.training.out.empty(), "when nothing is saved"},
+      {"--eval-data", order.training.eval_samples == 0, "with --eval-samples 0"},
+      {"--rendezvous", order.meeting.launchers == 1, "on one node"}};
+  for (const auto& [flag, is_idle, when] : idle_flags) {
+    if (is_idle && arguments.values.contains(flag)) {
+      err << "warning: " << flag << " has no effect " << when << "\n";
+    }
+  }
+  if (trained.compute == DType::bf16 && job.outcome.plan.microbatches() > many_microbatches) {
+    err << "warning: summing the gradients of " << job.outcome.plan.microbatches()
+        << " micro-batches in bf16 loses precision; a larger --micro-batch makes fewer\n";
   }
 }
 
@@ -52,6 +98,7 @@ void introduce(const Arguments& arguments, const PlanJob& job, std::ostream& err
     err << "warning: the plan is predicted to be " << format_bytes(prediction.excess())
         << " over the limit of GPU " << prediction.fullest().gpu << "\n";
   }
+  warn_of_settings(arguments, job, err);
   const TrainingOptions& options = job.flags.order.training;
   const auto named = [](const std::string& path, const char* otherwise) {
     return path.empty() ? otherwise : printable(path);
@@ -77,8 +124,9 @@ int run_training(const Arguments& arguments, std::ostream& out, std::ostream& er
     log.reports.push_back(decode<StepReport>(event.body));
     err << progress_line(log.reports.back(), log.job) << std::endl;
   });
-  if (log.failure && (arguments.json || !job.leads()))
+  if (log.failure && (arguments.json || !job.leads())) {
     err << "error: " << log.failure->text << "\n";
+  }
   if (job.leads()) out << (arguments.json ? training_json(log) : training_text(log));
   return log.failure ? 1 : 0;
 }

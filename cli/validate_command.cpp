@@ -23,15 +23,18 @@ void choose_reference(PlanJob& job) {
       std::ranges::count(devices, type_of(devices[0]), type_of) == std::ssize(devices);
 }
 
-// Read before the run, so that a file of another model is refused at once.
+// The plan's own, and then the file's. Read before the run, so that a wrong file is refused at
+// once.
 std::optional<Measurements> profile_to_add_to(const PlanJob& job) {
-  std::error_code ignored;
-  if (!std::filesystem::is_regular_file(job.flags.save_profile, ignored)) return std::nullopt;
-  Measurements earlier = read_measurements(JsonView::read(job.flags.save_profile));
+  const std::string& path = job.flags.save_profile;
+  if (path.empty() || !job.leads()) return std::nullopt;
+  check_writable(path);
   const Question& question = job.problem.question;
-  if (const auto error = mismatch(earlier, question.model.config.value(), question.job))
-    throw *error;
-  return earlier;
+  std::optional<Measurements> all =
+      Measurements{path, question.model.name, question.model.config.value(), question.job};
+  if (question.model.measured) merge(all, *question.model.measured);
+  if (std::filesystem::is_regular_file(path)) merge(all, read_measurements(JsonView::read(path)));
+  return all;
 }
 
 void record(const PlanJob& job, const std::string& path, const Validation& validation,
@@ -70,7 +73,11 @@ int run_validation(const Arguments& arguments, std::ostream& out, std::ostream& 
                                                       job.flags.tolerances, job.flags.shares_gpu);
   out << (arguments.json ? validation_json(validation) : validation_text(validation));
   record(job, arguments.plan, validation, err);
-  if (!failure && !job.flags.save_profile.empty()) {
+  if (!failure && !profile && !arguments.json && !validation.checks.front().passes()) {
+    out << "\nTo plan with these times, add --save-profile FILE here, and --profile FILE to "
+           "`plan`.\n";
+  }
+  if (!failure && profile) {
     merge(profile, measurements_of(job.problem, job.outcome.plan, report));
     write_file_atomically(job.flags.save_profile, measurements_text(profile.value()));
   }

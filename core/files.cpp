@@ -69,6 +69,15 @@ std::string read_text_file(const std::string& path) {
   return text;
 }
 
+void check_writable(const std::string& path) {
+  std::error_code ignored;
+  if (std::filesystem::is_directory(path, ignored)) refuse_write(path, EISDIR);
+  const std::string subject = std::filesystem::exists(path, ignored)
+                                  ? path
+                                  : std::filesystem::absolute(path, ignored).parent_path().string();
+  if (::access(subject.c_str(), W_OK) != 0) refuse_write(path, errno);
+}
+
 void write_file_atomically(const std::string& path, std::string_view text) {
   struct stat existing {};
   const bool exists = ::stat(path.c_str(), &existing) == 0;

@@ -11,6 +11,9 @@ std::string read_text_file(const std::string& path);
 // Afterwards the file holds all of `text`, or is as it was and an InputError is thrown.
 void write_file_atomically(const std::string& path, std::string_view text);
 
+// Refuses a path that plainly cannot be written, before the work whose result it is for.
+void check_writable(const std::string& path);
+
 // These throw the InputError for `errno`, or for `error`.
 [[noreturn]] void refuse_read(const std::string& path);
 [[noreturn]] void refuse_write(const std::string& path, int error);

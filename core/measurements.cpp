@@ -111,9 +111,11 @@ void Measurements::add(const LayerMeasurement& measurement) {
     layers.push_back(measurement);
   } else if (measurement.fits ||
              !same->fits) {  // A card that had more room has shown that it fits.
-    const std::optional<MeasuredMemory> memory = same->memory;
-    *same = measurement;
-    if (!same->memory) same->memory = memory;
+    if (measurement.memory || !same->memory) {
+      *same = measurement;
+      return;
+    }
+    for (const auto& [key, timing] : whole_timings) (*same).*timing = measurement.*timing;
   }
 }
 

@@ -58,7 +58,7 @@ struct Measurements {
 
   const LayerMeasurement* find(const std::string& gpu, int layer, int micro_batch) const;
 
-  // Takes the place of any earlier measurement of the same thing.
+  // Takes the place of any earlier measurement of the same thing, as far as it goes.
   void add(const LayerMeasurement& measurement);
 };
 

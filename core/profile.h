@@ -47,10 +47,11 @@ struct ActivationMemory {
   Bytes checkpoint;       // What is kept instead if the layer is recomputed.
   Bytes forward_working;  // Above `saved`, at the worst moment of each pass.
   Bytes backward_working;
-  Bytes inference_working;  // The peak of a forward that saves nothing.
-  Bytes output;             // All that crosses a cut after the layer,
-  Bytes carried;            // of which this much also passes the next layer by.
-  Bytes output_gradient;    // What comes back across that cut.
+  Bytes inference_working;   // The peak of a forward that saves nothing,
+  Bytes evaluation_working;  // and the same for a micro-batch of the evaluation's size.
+  Bytes output;              // All that crosses a cut after the layer,
+  Bytes carried;             // of which this much also passes the next layer by.
+  Bytes output_gradient;     // What comes back across that cut.
 };
 
 struct LayerCost {

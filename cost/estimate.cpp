@@ -56,6 +56,17 @@ struct Work {
   std::vector<LayerWork> layers;
 };
 
+// Some workspaces do not grow with the batch, so an evaluation of another size is traced by itself.
+void add_evaluation(const std::vector<LayerWork>& evaluated, const Target& target, Work& work) {
+  for (std::size_t i = 0; i < evaluated.size(); ++i) {
+    const ActivationMemory& memory = evaluated[i].memory;
+    // Other targets count what passes a layer by among their copies of a stage's input.
+    const Bytes carried =
+        i > 0 && target.is_executor ? evaluated[i - 1].memory.output - memory.checkpoint : Bytes{};
+    work.layers[i].memory.evaluation_working = memory.inference_working + carried;
+  }
+}
+
 Implementations on_cpu(Implementations implementations) {
   for (auto& entry : implementations) {
     if (entry.second == Implementation::direct) entry.second = Implementation::direct_on_cpu;
@@ -95,8 +106,10 @@ void add_layer(const Graph& graph, std::size_t index, const Work& work, const Jo
 
 Profile estimate_profile(const JsonView& config, const Job& job, const Target& target,
                          const std::vector<std::string>& gpu_types) {
-  const Graph graph =
-      build_graph(config, job, {target.inputs_need_gradients, target.sends_rotary_table});
+  const GraphOptions options{target.inputs_need_gradients, target.sends_rotary_table};
+  const Graph graph = build_graph(config, job, options);
+  Job evaluation = job;
+  evaluation.micro_batch = job.eval_micro_batch;
   Profile profile;
   for (const Layer& layer : graph.layers) profile.layers.push_back(layer.info);
   for (const bool is_cpu : {false, true}) {
@@ -105,7 +118,14 @@ Profile estimate_profile(const JsonView& config, const Job& job, const Target& t
       if ((type == cpu_type) == is_cpu) timers.emplace(type, timer_for(type, job.compute));
     }
     if (timers.empty()) continue;
-    const Work work(graph, is_cpu ? on_cpu(target.implementations) : target.implementations);
+    const Implementations kernels =
+        is_cpu ? on_cpu(target.implementations) : target.implementations;
+    Work work(graph, kernels);
+    if (job.eval_micro_batch == job.micro_batch) {
+      add_evaluation(work.layers, target, work);
+    } else {
+      add_evaluation(Work(build_graph(config, evaluation, options), kernels).layers, target, work);
+    }
     for (std::size_t i = 0; i < graph.layers.size(); ++i) {
       add_layer(graph, i, work, job, target, timers, profile);
     }

@@ -87,10 +87,7 @@ void StageBuilder::add_activations(const ActivationMemory& layer, LayerRole role
   memory.saved[saved_kind] += recomputed ? layer.checkpoint : layer.saved;
   memory.forward.raise_to(memory.saved + MemoryUse(working_kind, forward));
   memory.backward.raise_to(memory.saved + MemoryUse(working_kind, backward));
-  const Job& job = question_.job;
-  const double evaluation_size = static_cast<double>(job.eval_micro_batch) / job.micro_batch;
-  memory.evaluation.raise_to(
-      {working_kind, counted(layer.inference_working).scaled(evaluation_size)});
+  memory.evaluation.raise_to({working_kind, counted(layer.evaluation_working)});
 }
 
 void StageBuilder::add_boundaries(StageCost& cost) const {
@@ -117,9 +114,10 @@ void StageBuilder::add_boundaries(StageCost& cost) const {
   }
   StageMemory& memory = cost.memory;
   memory.resident[MemoryKind::buffers] += buffers + state_.table;
-  for (MemoryUse* use : {&memory.saved, &memory.forward, &memory.backward, &memory.evaluation}) {
+  for (MemoryUse* use : {&memory.saved, &memory.forward, &memory.backward}) {
     (*use)[MemoryKind::buffers] += held;
   }
+  if (!target.is_executor) memory.evaluation[MemoryKind::buffers] += held;
 }
 
 void StageBuilder::swap_blocks(StageCost& cost) const {

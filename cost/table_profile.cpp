@@ -45,12 +45,15 @@ const LayerRow& row_for(const Rows& rows, const std::string& gpu, std::size_t in
                    "add that row, or leave a row's gpu empty so that it holds for every type");
 }
 
-LayerCost cost_of(const LayerRow& row, Bytes input, DType gradient_type) {
+LayerCost cost_of(const LayerRow& row, Bytes input, const Job& job) {
+  constexpr double most = 0x1p60;  // Beyond any limit, and within 64 bits.
+  const double evaluation =
+      std::min(row.working.real() * job.eval_micro_batch / job.micro_batch, most);
   const Bytes checkpoint = row.checkpoint.value_or(std::min(input, row.saved));
   return {.forward = row.forward,
           .backward = row.backward,
           .state = {.resident = {MemoryKind::static_bytes, row.static_bytes},
-                    .gradients = storage_bytes(gradient_type, row.parameters),
+                    .gradients = storage_bytes(job.compute, row.parameters),
                     .optimizer = row.optimizer},
           .memory = {.saved = row.saved,
                      .saved_input = checkpoint,
@@ -58,6 +61,7 @@ LayerCost cost_of(const LayerRow& row, Bytes input, DType gradient_type) {
                      .forward_working = row.working,
                      .backward_working = row.working,
                      .inference_working = row.working,
+                     .evaluation_working = {static_cast<std::int64_t>(evaluation)},
                      .output = row.output,
                      .output_gradient = row.output}};
 }
@@ -74,7 +78,7 @@ Profile profile_from_table(const LayerTable& table, const Job& job,
     Bytes input;
     for (std::size_t i = 0; i < layers.size(); ++i) {
       const LayerRow& row = row_for(layers[i], type, i);
-      profile.by_gpu[type].layers.push_back(cost_of(row, input, job.compute));
+      profile.by_gpu[type].layers.push_back(cost_of(row, input, job));
       input = row.output;
     }
   }

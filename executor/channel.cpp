@@ -2,12 +2,13 @@
 
 namespace pipeplan {
 
-Channel::Channel(Team pair, bool sends, std::vector<TensorType> types, Bytes size,
+Channel::Channel(Team pair, const Wire& wire, bool sends, std::vector<TensorType> types,
                  c10::Device device)
     : pair_(std::move(pair)),
+      posts_ahead_(overlapped_posting.is_ahead(wire.pass)),
       types_(std::move(types)),
       // With no gradient to send, a byte still says that the backward has been reached.
-      buffer_(at::empty({std::max<std::int64_t>(size.count, 1)},
+      buffer_(at::empty({std::max<std::int64_t>(wire.size.count, 1)},
                         at::TensorOptions(device).dtype(at::kByte))
                   .zero_()) {
   std::int64_t offset = 0;
@@ -43,12 +44,6 @@ void Channel::flush() {
   in_flight_.reset();
 }
 
-void Channel::expect(std::int64_t batches, std::int64_t samples, Posting posting) {
-  expected_ = batches * pieces(samples);
-  samples_ = samples;
-  posting_ = posting;
-}
-
 void Channel::wait_for_message() {
   if (is_filled_) return;
   if (!in_flight_) in_flight_ = pair_.receive(buffer_);
@@ -57,13 +52,15 @@ void Channel::wait_for_message() {
 }
 
 Tensors Channel::take() {
+  const std::int64_t count = expected_.front();
+  expected_.pop_front();
   Tensors tensors;
   for (const at::Tensor& part : parts_) {
     Shape shape = part.sizes().vec();
-    shape[0] = samples_;
+    shape[0] = count;
     tensors.push_back(part.new_empty(shape));
   }
-  for (std::int64_t piece = 0; piece < pieces(samples_); ++piece) {
+  for (std::int64_t piece = 0; piece < pieces(count); ++piece) {
     wait_for_message();
     for (std::size_t i = 0; i < parts_.size(); ++i) {
       const std::int64_t most = parts_[i].size(0);
@@ -71,7 +68,8 @@ Tensors Channel::take() {
       samples.copy_(parts_[i].narrow(0, 0, samples.size(0)));
     }
     is_filled_ = false;
-    if (--expected_ > 0 && posting_ == Posting::ahead) in_flight_ = pair_.receive(buffer_);
+    const bool has_next = piece + 1 < pieces(count) || !expected_.empty();
+    if (has_next && posts_ahead_) in_flight_ = pair_.receive(buffer_);
   }
   return tensors;
 }

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <deque>
+
 #include "model/tensor.h"
 #include "runtime/mesh.h"
 #include "runtime/tensors.h"
-#include "schedule/deadlock.h"
+#include "schedule/rank_map.h"
 
 namespace pipeplan {
 
@@ -11,14 +13,15 @@ namespace pipeplan {
 // the graph, so none is ever sent.
 class Channel {
  public:
-  Channel(Team pair, bool sends, std::vector<TensorType> types, Bytes size, c10::Device device);
+  Channel(Team pair, const Wire& wire, bool sends, std::vector<TensorType> types,
+          c10::Device device);
 
   // Waits until the message before has left. A larger batch than the buffer's goes in pieces.
   void send(const Tensors& tensors);
   void flush();
 
-  // How many batches of how many samples come next. No receive is posted beyond those.
-  void expect(std::int64_t batches, std::int64_t samples, Posting posting);
+  // One more batch will come. No receive is posted beyond those that are expected.
+  void expect(std::int64_t samples) { expected_.push_back(samples); }
   void wait_for_message();
   Tensors take();
 
@@ -26,14 +29,13 @@ class Channel {
   std::int64_t pieces(std::int64_t samples) const;
 
   Team pair_;
+  bool posts_ahead_;
   std::vector<TensorType> types_;
   at::Tensor buffer_;
   Tensors parts_;  // Views of the buffer.
   Transmission in_flight_;
   bool is_filled_ = false;
-  std::int64_t expected_ = 0;
-  std::int64_t samples_ = 0;
-  Posting posting_ = Posting::when_needed;
+  std::deque<std::int64_t> expected_;
 };
 
 }  // namespace pipeplan

@@ -23,10 +23,12 @@ std::string read_order() {
 void set_environment(const Order& order) {
   ::setenv("TORCH_CPP_LOG_LEVEL", "FATAL", 0);
   ::setenv("CUDA_DEVICE_ORDER", "PCI_BUS_ID", 0);  // As nvidia-smi numbers them.
+  ::setenv("NCCL_RAS_ENABLE", "0", 0);             // Its watchers would open ports of their own.
   if (order.meeting.is_on_one_node) ::setenv("NCCL_SOCKET_IFNAME", "lo", 0);
   // NCCL puts two ranks on one card only if it takes them for two machines.
-  if (order.seat.shares_gpu)
+  if (order.seat.shares_gpu) {
     ::setenv("NCCL_HOSTID", c10::str("pipeplan-", order.seat.rank).c_str(), 1);
+  }
   c10::initLogging();
 }
 
@@ -36,12 +38,14 @@ std::unique_ptr<Device> open_device(const Order& order, Pulse& pulse) {
   std::unique_ptr<Device> device = open_gpu(seat.device, seat.memory, seat.cap);
   const GpuSpec* card = find_gpu(device->name());
   const GpuSpec* meant = find_gpu(seat.gpu);
-  if (card == nullptr || meant == nullptr || card == meant || leaves_size_open(device->name()))
+  if (card == nullptr || meant == nullptr || card == meant || leaves_size_open(device->name())) {
     return device;
+  }
   const std::string place = c10::str("GPU ", seat.device);
   const std::string cause = c10::str("it is a ", card->name, ", not a ", meant->name);
-  if (order.task == Task::profile)
+  if (order.task == Task::profile) {
     throw InputError(place, cause, "list the GPUs as nvidia-smi does");
+  }
   pulse.send(EventKind::note, "warning: " + place + ": " + cause);
   return device;
 }
@@ -63,6 +67,7 @@ void perform(const Order& order, Pulse& pulse) {
             order.ranks, *device, pulse);
   waiting.reset();
   const Workplace place{order, assignment, *device, mesh, pulse};
+  check_agreement(place);
   order.task == Task::train ? train(place) : validate(place);
 }
 

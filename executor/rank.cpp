@@ -62,15 +62,16 @@ void Rank::connect() {
     std::unique_ptr<Channel>& channel = is_forward ? (sends ? activations_out_ : activations_in_)
                                                    : (sends ? gradients_out_ : gradients_in_);
     const int cut = map.ranks[std::max(wire.from, wire.to)].first_layer;
-    channel = std::make_unique<Channel>(
-        mesh.team(c10::str("wire ", wire.from, " ", wire.to), {wire.from, wire.to}), sends,
-        message_types(place_.graph(), cut, wire.pass), wire.size, place_.device.torch());
+    channel = std::make_unique<Channel>(mesh.team(c10::str("wire ", wire.from, " ", wire.to),
+                                                  {wire.from, wire.to}, Traffic::messages),
+                                        wire, sends, message_types(place_.graph(), cut, wire.pass),
+                                        place_.device.torch());
   }
   const auto join_own = [&](const char* name, const std::vector<std::vector<int>>& teams) {
     std::optional<Team> own;
     for (const std::vector<int>& members : teams) {
       if (std::ranges::count(members, mesh.rank()) == 0) continue;
-      own = mesh.team(c10::str(name, members[0]), members);
+      own = mesh.team(c10::str(name, members[0]), members, Traffic::gradients);
       own->sum(totals_.zero_());
     }
     return own;
@@ -113,9 +114,9 @@ StepTotals Rank::sum_totals(double loss_scale) {
 
 StepTotals Rank::run_step(const StepSettings& settings,
                           const std::function<void(const StepTotals&)>& update) {
-  const int microbatches = place_.assignment.stored.plan.microbatches();
-  for (Channel* channel : {activations_in_.get(), gradients_in_.get()}) {
-    if (channel != nullptr) channel->expect(microbatches, place_.job().micro_batch, posting_);
+  for (int i = 0; i < place_.assignment.stored.plan.microbatches(); ++i) {
+    if (activations_in_) activations_in_->expect(place_.job().micro_batch);
+    if (gradients_in_) gradients_in_->expect(place_.job().micro_batch);
   }
   totals_.zero_();
   StepTotals totals;
@@ -158,33 +159,36 @@ StepTotals Rank::run_step(const StepSettings& settings,
     }
     on_instruction();
   }
-  posting_ = Posting::ahead;
   return totals;
 }
 
 // Messages only go forward, so this cannot deadlock.
-double Rank::evaluate(std::int64_t batches,
+double Rank::evaluate(std::int64_t samples,
                       const std::function<void(const at::Tensor&)>& on_prediction) {
   place_.pulse.begin("evaluating");
   const std::int64_t size = place_.job().eval_micro_batch;
-  if (activations_in_) activations_in_->expect(batches, size, Posting::ahead);
+  std::vector<SampleRange> ranges;
+  for (std::int64_t first = place_.role().replica * size; first < samples;
+       first += place_.replicas() * size) {
+    ranges.push_back({true, first, std::min(size, samples - first)});
+    if (activations_in_) activations_in_->expect(ranges.back().count);
+  }
   totals_.zero_();
-  for (std::int64_t i = 0; i < batches; ++i) {
-    Batch batch =
-        batch_of(place_, data_, {true, (place_.role().replica * batches + i) * size, size});
-    if (i == 0) batch.on_prediction = on_prediction;
+  for (const SampleRange& range : ranges) {
+    Batch batch = batch_of(place_, data_, range);
+    if (&range == ranges.data()) batch.on_prediction = on_prediction;
     const Tensors outputs =
         interpreter_.infer(activations_in_ ? activations_in_->take() : Tensors{}, batch);
     if (activations_out_) {
       activations_out_->send(outputs);
     } else {
-      totals_[0].add_(outputs[0]);
+      totals_[0].add_(outputs[0], range.count);
     }
   }
   flush();
   place_.mesh.everyone().sum(totals_);
   const Pulse::Waiting waiting(place_.pulse);
-  return totals_[0].item<double>() / static_cast<double>(batches * place_.replicas());
+  return totals_[0].item<double>() / static_cast<double>(samples);
 }
 
 }  // namespace pipeplan

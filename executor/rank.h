@@ -51,8 +51,8 @@ class Rank {
   StepTotals run_step(const StepSettings& settings,
                       const std::function<void(const StepTotals&)>& update);
 
-  // The mean loss over so many held-out batches for each replica. `on_prediction` sees the first.
-  double evaluate(std::int64_t batches,
+  // The mean loss of the first held-out samples. `on_prediction` sees this replica's first batch.
+  double evaluate(std::int64_t samples,
                   const std::function<void(const at::Tensor&)>& on_prediction = nullptr);
 
   const Parameters& parameters() const { return parameters_; }
@@ -81,7 +81,6 @@ class Rank {
   std::unique_ptr<Channel> gradients_out_;
   std::optional<Team> tied_;
   std::optional<Team> replicas_;
-  Posting posting_ = Posting::when_needed;
 
   std::map<int, Tape> tapes_;
   Tensors outgoing_;

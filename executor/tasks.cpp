@@ -1,18 +1,46 @@
 #include "executor/tasks.h"
 
 #include "executor/weight_files.h"
+#include "launch/meeting.h"
+#include "store/identity.h"
 
 namespace pipeplan {
+
+void check_agreement(const Workplace& place) {
+  const Meeting& meeting = place.order.meeting;
+  if (meeting.launchers == 1) return;
+  const Identity own = job_identity(place.assignment, place.order);
+  for (const char* key : {"command", "model", "job", "layout", "--init", "--data", "--eval-data",
+                          "--seed", "--lora-alpha", "flags"}) {
+    const std::string here = own.contains(key) ? own.at(key) : "none";
+    if (const std::string first = place.mesh.share(here); first != here) {
+      throw InputError(launcher_name(meeting, meeting.launcher),
+                       c10::str("it has ", key, " ", here, ", and rank 0 has ", first),
+                       "give every node the same plan, files and flags");
+    }
+  }
+  place.mesh.barrier();
+}
 
 Filler initial_weights(const Workplace& place, bool stirs_adapters) {
   const TrainingOptions& options = place.order.training;
   Filler random = random_filler(place.graph(), options.seed, stirs_adapters);
   if (options.init.empty()) return random;
-  return [&graph = place.graph(), random, files = std::make_shared<TensorFiles>(options.init)](
-             const Weight& weight, const at::Tensor& destination) {
-    if (weight.spec.is_adapter()) return random(weight, destination);
-    read_weight(*files, graph, weight, "", destination);
-  };
+  const auto files = std::make_shared<TensorFiles>(options.init);
+  if (place.mesh.rank() == 0) {
+    if (const std::vector<std::string> unused = unused_weights(*files, place.graph());
+        !unused.empty()) {
+      place.pulse.send(EventKind::note,
+                       c10::str("warning: the plan's model has no place for ", unused.size(),
+                                " of the weights in ", printable(options.init), ", such as ",
+                                quote(unused.front())));
+    }
+  }
+  return
+      [&graph = place.graph(), random, files](const Weight& weight, const at::Tensor& destination) {
+        if (weight.spec.is_adapter()) return random(weight, destination);
+        read_weight(*files, graph, weight, "", destination);
+      };
 }
 
 RankReport memory_report(const Device& device) {

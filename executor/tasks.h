@@ -8,6 +8,9 @@ namespace pipeplan {
 void train(const Workplace& place);
 void validate(const Workplace& place);
 
+// Refuses a job whose launchers were given different plans, files or flags.
+void check_agreement(const Workplace& place);
+
 // From --init, or random. A base model has no adapters, so those are always random.
 Filler initial_weights(const Workplace& place, bool stirs_adapters);
 

@@ -10,20 +10,14 @@ namespace {
 constexpr const char* first_moment = ".exp_avg";
 constexpr const char* second_moment = ".exp_avg_sq";
 
-std::int64_t evaluation_batches(const Workplace& place) {
-  const int asked = place.order.training.eval_samples;
-  const std::int64_t at_once = std::int64_t{place.job().eval_micro_batch} * place.replicas();
-  return ((asked < 0 ? place.job().global_batch : asked) + at_once - 1) / at_once;
-}
-
 class Trainer {
  public:
   explicit Trainer(const Workplace& place)
       : place_(place),
         options_(place.order.training),
         folder_(place.assignment, options_),
-        data_(place.graph(), place.job(), options_,
-              evaluation_batches(place) * place.replicas() * place.job().eval_micro_batch),
+        held_out_(held_out_samples(place.job(), options_)),
+        data_(place.graph(), place.job(), options_, held_out_),
         steps_(total_steps()),
         progress_(open_folder()),
         resumed_from_(progress_.steps),
@@ -32,6 +26,12 @@ class Trainer {
   }
 
   void run() {
+    if (const auto samples = data_.training_samples();
+        samples && *samples < place_.job().global_batch) {
+      note(c10::str("warning: a batch repeats samples, since there are only ", *samples,
+                    " to train on"));
+    }
+    if (resumed_from_ > 0 && resumed_from_ >= steps_) note("that is as far as --steps goes");
     if (resumed_from_ == 0 || resumed_from_ >= steps_) evaluate();
     while (progress_.steps < steps_) {
       step();
@@ -64,21 +64,21 @@ class Trainer {
   Progress open_folder() {
     const Progress fresh{.loss_scale = first_loss_scale(place_.job())};
     if (!saves()) return fresh;
-    const int step = std::stoi(place_.mesh.share(leads() ? std::to_string(folder_.open()) : ""));
+    const int latest = leads() ? folder_.open() : 0;
+    if (latest > 0) note(folder_.check_resumable(latest));
+    const int step = std::stoi(place_.mesh.share(std::to_string(latest)));
     folder_.check_shared();
-    if (step == 0) return fresh;
-    const Progress progress = folder_.read_progress(step);
-    if (leads())
-      place_.pulse.send(EventKind::note,
-                        "resuming from " + printable(folder_.checkpoint(step).string()));
-    return progress;
+    return step == 0 ? fresh : folder_.read_progress(step);
+  }
+
+  void note(const std::string& text) const {
+    if (leads()) place_.pulse.send(EventKind::note, text);
   }
 
   Filler weights() const {
     if (resumed_from_ == 0) return initial_weights(place_, false);
     const Filler frozen = place_.job().lora ? initial_weights(place_, false) : nullptr;
-    return [&graph = place_.graph(), frozen,
-            saved = std::make_shared<TensorFiles>(folder_.checkpoint(resumed_from_))](
+    return [&graph = place_.graph(), frozen, saved = folder_.tensors_at(resumed_from_)](
                const Weight& weight, const at::Tensor& destination) {
       if (!weight.spec.trainable) return frozen(weight, destination);
       read_weight(*saved, graph, weight, "", destination);
@@ -146,7 +146,7 @@ class Trainer {
 
   void step() {
     StepSettings settings{progress_.steps, progress_.loss_scale};
-    if (evaluation_batches(place_) == 0 && progress_.steps + 1 == steps_) {
+    if (held_out_ == 0 && progress_.steps + 1 == steps_) {
       settings.on_prediction = batch_saver(false, settings.step * place_.job().global_batch);
     }
     timed({.samples = place_.job().global_batch, .learning_rate = learning_rate(progress_.steps)},
@@ -160,12 +160,11 @@ class Trainer {
   }
 
   void evaluate() {
-    const std::int64_t batches = evaluation_batches(place_);
-    if (batches == 0) return;
-    const auto samples =
-        static_cast<int>(batches * place_.replicas() * place_.job().eval_micro_batch);
-    timed({.is_evaluation = true, .samples = samples},
-          [&](StepReport& report) { report.loss = rank_.evaluate(batches, batch_saver(true, 0)); });
+    if (held_out_ == 0) return;
+    timed({.is_evaluation = true, .samples = held_out_}, [&](StepReport& report) {
+      report.loss = rank_.evaluate(held_out_, batch_saver(true, 0));
+      if (!std::isfinite(report.loss)) throw std::runtime_error("the held-out loss is not finite");
+    });
   }
 
   std::function<void(const at::Tensor&)> batch_saver(bool is_held_out, std::int64_t first) const {
@@ -221,6 +220,7 @@ class Trainer {
   const Workplace& place_;
   const TrainingOptions& options_;
   RunFolder folder_;
+  int held_out_;
   Dataset data_;
   int steps_;
   Progress progress_;

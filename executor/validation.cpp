@@ -3,7 +3,7 @@
 namespace pipeplan {
 namespace {
 
-// The first loads kernels and posts no receive ahead. The second lets the allocator settle.
+// The first loads kernels. The second lets the allocator settle.
 constexpr int warm_up_steps = 2;
 
 // What a mark on the device's clock stands for.
@@ -41,8 +41,7 @@ class Validator {
   explicit Validator(const Workplace& place)
       : place_(place),
         options_(place.order.validation),
-        data_(place.graph(), place.job(), place.order.training,
-              std::int64_t{place.replicas()} * place.job().eval_micro_batch),
+        data_(place.graph(), place.job(), place.order.training, held_out()),
         fill_(initial_weights(place, true)),
         rank_(place, data_, fill_) {}
 
@@ -52,7 +51,7 @@ class Validator {
     timed.forwards.resize(place_.role().end_layer - place_.role().first_layer);
     timed.backwards = timed.forwards;
     for (int step = 0; step < options_.steps; ++step) time_step(warm_up_steps + step, timed);
-    rank_.evaluate(1);
+    rank_.evaluate(held_out());
 
     report_ = memory_report(place_.device);
     report_.steps = std::move(timed.steps);
@@ -63,6 +62,10 @@ class Validator {
   }
 
  private:
+  std::int64_t held_out() const {
+    return std::int64_t{place_.replicas()} * place_.job().eval_micro_batch;
+  }
+
   // With a learning rate of zero the update does all its work, and the weights stay as they began.
   void run_step(int step) {
     rank_.run_step({step, first_loss_scale(place_.job())},

@@ -13,9 +13,12 @@ std::string dtype_of(const at::Tensor& tensor) {
 }
 
 // A model that was saved without its head lacks the first part of each name.
+std::array<std::string, 3> spellings_of(const std::string& name) {
+  return {name, name.substr(name.find('.') + 1), "model.diffusion_model." + name};
+}
+
 const StoredTensor& find_piece(const TensorFiles& files, const std::string& name) {
-  for (const std::string& spelling :
-       {name, name.substr(name.find('.') + 1), "model.diffusion_model." + name}) {
+  for (const std::string& spelling : spellings_of(name)) {
     const StoredTensor* found = files.find(spelling);
     if (found == nullptr) continue;
     if (files.find(spelling + "_scale") != nullptr ||
@@ -67,6 +70,22 @@ void read_weight(const TensorFiles& files, const Graph& graph, const Weight& wei
     const at::Tensor source = in_own_order(view_of(stored, piece.name), piece);
     run_of(destination, piece, source).copy_(source);
   }
+}
+
+std::vector<std::string> unused_weights(const TensorFiles& files, const Graph& graph) {
+  std::set<std::string> used;
+  for (OperatorId id = 0; id < boost::num_vertices(graph.operators); ++id) {
+    for (const Parameter& parameter : graph.footprint(id, {}).parameters) {
+      for (const StoredPiece& piece : stored_pieces(graph, id, parameter)) {
+        std::ranges::copy(spellings_of(piece.name), std::inserter(used, used.end()));
+      }
+    }
+  }
+  std::vector<std::string> unused;
+  for (const auto& [name, stored] : files.all()) {
+    if (name.ends_with(".weight") && !used.contains(name)) unused.push_back(name);
+  }
+  return unused;
 }
 
 std::vector<TensorToWrite> tensors_to_write(const Graph& graph, const Parameters& parameters,

@@ -14,6 +14,9 @@ at::Tensor view_of(const StoredTensor& stored, const std::string& name);
 void read_weight(const TensorFiles& files, const Graph& graph, const Weight& weight,
                  const std::string& suffix, const at::Tensor& destination);
 
+// The stored weights that the graph does not name, which suggest that it is of a smaller model.
+std::vector<std::string> unused_weights(const TensorFiles& files, const Graph& graph);
+
 // The trained weights' parts of `flat`, without a tied copy.
 std::vector<TensorToWrite> tensors_to_write(const Graph& graph, const Parameters& parameters,
                                             const at::Tensor& flat, const std::string& suffix,

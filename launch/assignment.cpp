@@ -65,11 +65,9 @@ Assignment::Assignment(const JsonView& plan_file)
   map = map_ranks(plan, boundaries, trains_tied);
   program = lower(make_schedule(plan.schedule, plan.stage_count(), plan.microbatches()),
                   Transfer::overlapped);
-  for (const Posting posting : {Posting::when_needed, Posting::ahead}) {
-    if (const std::optional<std::string> waits = find_deadlock(program, posting)) {
-      throw InputError(plan_file.place(), "the schedule could deadlock: " + *waits,
-                       "plan with another --schedule");
-    }
+  if (const std::optional<std::string> waits = find_deadlock(program)) {
+    throw InputError(plan_file.place(), "the schedule could deadlock: " + *waits,
+                     "plan with another --schedule");
   }
 }
 

@@ -97,8 +97,8 @@ Meeting find_meeting(const NodeFlags& flags, const Environment& environment, int
         "--node",
         fmt::format("the job has {} on {}, and pipeplan was started {}", counted(ranks, "rank"),
                     counted(nodes, "node"), counted(meeting.launchers, "time")),
-        "start it once on each node, with --node N --rendezvous HOST:29500; `--script slurm` and "
-        "`--script torchrun` write that out");
+        "start it once on each node, with --node N --rendezvous HOST:29500, or under srun or "
+        "torchrun; `run` and `validate` write a script for those with --script");
   }
   meeting.launcher = flags.node.value_or(0);
   if (!flags.node && meeting.launchers > 1) {

@@ -11,8 +11,9 @@ namespace pipeplan {
 
 std::vector<int> nodes_used(const Cluster& cluster, const Prediction& prediction) {
   std::set<int> nodes;
-  for (const DevicePrediction& device : prediction.devices)
+  for (const DevicePrediction& device : prediction.devices) {
     nodes.insert(cluster.gpus[device.gpu].node);
+  }
   return {nodes.begin(), nodes.end()};
 }
 
@@ -32,6 +33,9 @@ std::vector<Member> members_of(const Meeting& meeting, const Cluster& cluster,
     if ((gpu.type == cpu_type) != (cluster.gpus[devices[0].gpu].type == cpu_type)) {
       throw InputError("--gpus", "the plan has both CPU ranks and GPUs, which cannot talk",
                        "plan again with only one kind");
+    }
+    if (shares_gpu && gpu.type == cpu_type) {
+      throw InputError("--share-gpu", "the plan's ranks are on the CPU", "leave it out");
     }
     const auto node = std::ranges::find(nodes, gpu.node) - nodes.begin();
     const bool is_by_node = meeting.launchers == std::ssize(nodes);

@@ -74,8 +74,9 @@ class Supervisor {
   void listen() {
     std::vector<pollfd> lines;
     for (Worker& worker : workers_) {
-      if (!worker.child.line().is_closed())
+      if (!worker.child.line().is_closed()) {
         lines.push_back({worker.child.line().number(), POLLIN, 0});
+      }
     }
     const auto before = std::chrono::steady_clock::now();
     ::poll(lines.data(), lines.size(), 100);
@@ -129,12 +130,15 @@ class Supervisor {
       if (!failure_ && now_s_ - symptom_->second > symptom_grace_s) failure_ = symptom_->first;
       return;
     }
-    if (now_s_ - moved_at_ <= stall_share * timeout_s_) return;
+
     // Those who wait are held up by those who do not.
     const auto is_busy = [](const Worker& worker) {
       return worker.rank >= 0 && !worker.is_done && !worker.beat.is_waiting;
     };
     const auto busy = std::ranges::find_if(workers_, is_busy);
+    // The launcher that can name the rank speaks before the others would.
+    const double share = busy != workers_.end() ? stall_share - 0.15 : stall_share;
+    if (now_s_ - moved_at_ <= share * timeout_s_) return;
     const Worker& named = busy != workers_.end() ? *busy
                           : liaison_ != nullptr  ? *liaison_
                                                  : workers_.front();

@@ -13,7 +13,7 @@ namespace pipeplan {
 using TensorId = int;
 using OperatorId = std::size_t;
 
-struct Tensor {
+struct GraphTensor {
   TensorType type;
   OperatorId producer = 0;
 };
@@ -42,7 +42,7 @@ struct Layer {
 // A model for one micro-batch of one job. Operators are numbered in the order in which they run.
 struct Graph {
   boost::adjacency_list<boost::vecS, boost::vecS, boost::directedS, Operator, Flow> operators;
-  std::vector<Tensor> tensors;
+  std::vector<GraphTensor> tensors;
   std::vector<Layer> layers;
   Storage storage;
   std::vector<InputError> obstacles;  // What can be planned but not computed.

@@ -27,7 +27,6 @@ void check_range(const Question& question, const GpuProfile& gpu) {
   const double rate = slowest_rate(question.cluster);
   const double latency_s = longest_latency_s(question.cluster);
   const double microbatches = std::min(question.job.microbatches(), limits::microbatches);
-  const double evaluation_size = 1.0 * question.job.eval_micro_batch / question.job.micro_batch;
   double longest_s = 0;
   double step_s = 2 * latency_s * static_cast<double>(question.cluster.gpus.size());
   double bytes = 0;
@@ -39,8 +38,7 @@ void check_range(const Question& question, const GpuProfile& gpu) {
     longest_s = std::max({longest_s, compute_s, transfer_s});
     step_s += microbatches * (compute_s + transfer_s) + reduce_s;
     bytes += microbatches * (memory.saved + memory.output * 3).real() +
-             evaluation_size * memory.inference_working.real() +
-             layer.state.resident.total().real();
+             memory.evaluation_working.real() + layer.state.resident.total().real();
   }
   if (longest_s > 3 * limits::seconds || step_s > 2e9) {
     throw InputError("the job",

@@ -44,8 +44,9 @@ std::string phase_words(Phase phase) {
 
 std::string describe(Origin origin) {
   if (origin == Origin::table) return "from your layer table: measured if its figures are";
-  if (origin == Origin::measured)
+  if (origin == Origin::measured) {
     return "from the measured profile, and estimated where it has none";
+  }
   return "estimated from the model's shapes and the GPUs' specifications, not measured";
 }
 

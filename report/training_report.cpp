@@ -85,8 +85,9 @@ std::string training_text(const TrainingLog& log) {
   peaks.reserve(log.end.ranks.size());
   for (const RankReport& rank : log.end.ranks) peaks.push_back(format_bytes(rank.peak));
   text += "Peak of tensors, by rank: " + join(peaks) + ".\n";
-  if (!log.end.model_folder.empty())
+  if (!log.end.model_folder.empty()) {
     text += "The result is in " + printable(log.end.model_folder) + "\n";
+  }
   return text;
 }
 

@@ -65,16 +65,14 @@ std::string ranks_tables(const Validation& validation) {
 
 std::string validation_text(const Validation& validation) {
   if (validation.failure) return "The plan did not run: " + *validation.failure + "\n";
-  std::string text = fmt::format(
+  const char* success = validation.checks.front().tolerance
+                            ? "The prediction holds"
+                            : "Results and memory hold, and time is not judged";
+  return fmt::format(
       "{}. A step took {} against {} predicted (median of {}, which differ by {:.1f}%).\n\n{}\n{}",
-      validation.passes() ? "The prediction holds" : "The prediction misses",
+      validation.passes() ? success : "The prediction misses",
       format_duration(validation.step.measured), format_duration(validation.step.predicted),
       validation.steps, 100 * validation.noise, checks_table(validation), ranks_tables(validation));
-  if (!validation.checks.front().passes()) {
-    text +=
-        "\nTo plan with these times, add --save-profile FILE here, and --profile FILE to `plan`.\n";
-  }
-  return text;
 }
 
 std::string measurement_line(const LayerMeasurement& layer) {

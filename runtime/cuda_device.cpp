@@ -1,5 +1,6 @@
 #include <ATen/Context.h>
 #include <ATen/ops/ones.h>
+#include <c10/core/AllocatorConfig.h>
 #include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/cuda/CUDAException.h>
 #include <c10/cuda/CUDAFunctions.h>
@@ -29,6 +30,13 @@ CardMemory card_memory() {
 class Cuda final : public Device {
  public:
   Cuda(c10::DeviceIndex index, Bytes size, Bytes cap) : index_(index) {
+    // cuDNN's attention compiles itself, with a library that only Python's import of torch finds.
+    at::globalContext().setSDPUseCuDNN(false);
+    // Fixed segments of 20 MiB would waste up to half of that on each smaller tensor.
+    if (std::getenv("PYTORCH_ALLOC_CONF") == nullptr &&
+        std::getenv("PYTORCH_CUDA_ALLOC_CONF") == nullptr) {
+      c10::CachingAllocator::setAllocatorSettings("expandable_segments:True");
+    }
     at::globalContext().lazyInitDevice(c10::kCUDA);
     c10::cuda::set_device(index);
     // The first product makes cuBLAS take its workspace, which a plan counts as context.
@@ -36,7 +44,7 @@ class Cuda final : public Device {
       const at::Tensor matrix = at::ones({8, 8}, at::TensorOptions(c10::Device(c10::kCUDA, index)));
       matrix.addmm_(matrix.clone(), matrix.clone());
     }
-    workspace_ = {stats().allocated_bytes[all_pools].current};
+    workspace_ = {stats().requested_bytes[all_pools].current};
     const CardMemory card = card_memory();
     room_ = card.free;
     if (size > Bytes{} && size < card.total.scaled(0.9)) {
@@ -54,13 +62,13 @@ class Cuda final : public Device {
 
   Bytes room() const override { return room_; }
   Bytes live() const override {
-    return Bytes{stats().allocated_bytes[all_pools].current} - workspace_;
+    return Bytes{stats().requested_bytes[all_pools].current} - workspace_;
   }
   MemoryPeak peak() const override {
     const auto now = stats();
     const auto& reserved = now.reserved_bytes[all_pools];
     const CardMemory card = card_memory();
-    return {Bytes{now.allocated_bytes[all_pools].peak} - workspace_,
+    return {Bytes{now.requested_bytes[all_pools].peak} - workspace_,
             card.total - card.free + Bytes{reserved.peak - reserved.current}};
   }
   void reset_peak() override { allocator::resetPeakStats(index_); }
@@ -104,14 +112,24 @@ class Cuda final : public Device {
   std::size_t marks_ = 0;
 };
 
+// Why there is no GPU of this number, if there is none.
+std::optional<std::string> lack_of(int index) {
+  try {
+    const int count = static_cast<unsigned char>(c10::cuda::device_count_ensure_non_zero());
+    return index < count ? std::nullopt
+                         : std::optional("CUDA finds " + counted(count, "GPU") + " here");
+  } catch (const c10::Error& error) {
+    return split(error.what_without_backtrace(), "\n").front();
+  }
+}
+
 }  // namespace
 
 std::unique_ptr<Device> open_gpu(int index, Bytes size, Bytes cap) {
-  if (const int count = static_cast<unsigned char>(c10::cuda::device_count()); index >= count) {
-    throw InputError("GPU " + std::to_string(index),
-                     "CUDA finds " + counted(count, "GPU") + " here",
-                     "check nvidia-smi and CUDA_VISIBLE_DEVICES, or use CPU ranks, as in --gpus "
-                     "cpu:2GiB");
+  if (const std::optional<std::string> lack = lack_of(index)) {
+    throw InputError(
+        "GPU " + std::to_string(index), *lack,
+        "check nvidia-smi and CUDA_VISIBLE_DEVICES, or use CPU ranks, as in --gpus cpu:2GiB");
   }
   return std::make_unique<Cuda>(static_cast<c10::DeviceIndex>(index), size, cap);
 }

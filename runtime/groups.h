@@ -16,6 +16,9 @@ inline constexpr std::chrono::hours group_timeout{24 * 7};
 // Listens on GLOO_SOCKET_IFNAME if that is set, and otherwise on `address`.
 Group make_gloo_group(const Store& store, int rank, int size, const std::string& address);
 
-Group make_nccl_group(const Store& store, int rank, int size);
+// What a group carries. NCCL's buffers, and the multiprocessors that it takes, are sized by this.
+enum class Traffic { signals, messages, gradients };
+
+Group make_nccl_group(const Store& store, int rank, int size, Traffic traffic);
 
 }  // namespace pipeplan

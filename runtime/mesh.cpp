@@ -24,7 +24,12 @@ Handle kept_open(Handle handle) {
   return all->emplace_back(std::move(handle));
 }
 
-std::string first_line(const char* text) { return split(text, "\n").front(); }
+// Without the C++ frames. NCCL's own cause comes on the line after "Last error:".
+std::string gist_of(const std::exception& error) {
+  const std::vector<std::string> lines = split(error.what(), "\n");
+  const auto label = std::ranges::find(lines, "Last error:");
+  return printable(lines.front() + (lines.end() - label > 1 ? ": " + label[1] : ""));
+}
 
 }  // namespace
 
@@ -36,9 +41,11 @@ auto Team::guarded(const Call& call) const {
   } catch (const c10::OutOfMemoryError&) {
     throw;
   } catch (const std::exception& error) {
+    const std::string gist = gist_of(error);
+    TORCH_CHECK_WITH(OutOfMemoryError, gist.find("out of memory") == std::string::npos, gist);
     const std::string whom = members_.size() == 2 ? c10::str("rank ", members_[1 - place_of(rank_)])
                                                   : std::string("one of the other ranks");
-    throw LostPeer("lost its connection to " + whom + ": " + first_line(error.what()));
+    throw LostPeer("lost its connection to " + whom + ": " + gist);
   }
 }
 
@@ -88,7 +95,7 @@ Store open_store(const Order& order) {
     return kept_open<Store>(c10::make_intrusive<c10d::PrefixStore>(
         meeting.prefix, c10::make_intrusive<c10d::TCPStore>(meeting.host, options)));
   } catch (const c10::DistError& error) {
-    throw LostPeer("could not reach the rendezvous: " + first_line(error.what()));
+    throw LostPeer("could not reach the rendezvous: " + gist_of(error));
   }
 }
 
@@ -99,7 +106,7 @@ Mesh::Mesh(Store store, const Meeting& meeting, int rank, int size, Device& devi
       device_(device),
       pulse_(pulse),
       address_(own_address(meeting)),
-      everyone_(team("everyone", all_ranks(size))) {
+      everyone_(team("everyone", all_ranks(size), Traffic::signals)) {
   barrier();
 }
 
@@ -108,23 +115,25 @@ std::string Mesh::own_address(const Meeting& meeting) const {
   if (meeting.is_on_one_node) return "127.0.0.1";
   const RouteEnds route = route_to(meeting);
   const bool is_loopback = route.near.starts_with("127.") || route.near == "::1";
-  if (!is_loopback || meeting.launcher == meeting.launchers - 1)
+  if (!is_loopback || meeting.launcher == meeting.launchers - 1) {
     store_->set("first node", route.far);
+  }
   return is_loopback ? fetch("first node") : route.near;
 }
 
-Team Mesh::team(const std::string& name, const std::vector<int>& members) {
+Team Mesh::team(const std::string& name, const std::vector<int>& members, Traffic traffic) {
   const int size = static_cast<int>(members.size());
   if (size == 1) return {Group(), members, rank_, pulse_};
+  pulse_.advance();
   const Pulse::Waiting waiting(pulse_);
   const Store store = c10::make_intrusive<c10d::PrefixStore>(name, store_);
   const int place = static_cast<int>(std::ranges::find(members, rank_) - members.begin());
   try {
     return {kept_open(device_.torch().is_cpu() ? make_gloo_group(store, place, size, address_)
-                                               : make_nccl_group(store, place, size)),
+                                               : make_nccl_group(store, place, size, traffic)),
             members, rank_, pulse_};
   } catch (const std::exception& error) {
-    throw LostPeer("could not connect to the other ranks: " + first_line(error.what()));
+    throw LostPeer("could not connect to the other ranks: " + gist_of(error));
   }
 }
 
@@ -139,7 +148,7 @@ std::string Mesh::fetch(const std::string& key) const {
   try {
     return store_->get_to_str(key);
   } catch (const c10::DistError& error) {
-    throw LostPeer("lost its connection to the rendezvous: " + first_line(error.what()));
+    throw LostPeer("lost its connection to the rendezvous: " + gist_of(error));
   }
 }
 

@@ -52,7 +52,7 @@ class Mesh {
   const Team& everyone() const { return everyone_; }
 
   // Each member must ask for it, and all ranks must ask for their teams in one order.
-  Team team(const std::string& name, const std::vector<int>& members);
+  Team team(const std::string& name, const std::vector<int>& members, Traffic traffic);
 
   // Returns once every rank's device has done all that it was given.
   void barrier();

@@ -1,6 +1,7 @@
 #include "runtime/parameters.h"
 
 #include <ATen/CPUGeneratorImpl.h>
+#include <ATen/ops/from_blob.h>
 
 #include "model/registry.h"
 #include "runtime/random.h"
@@ -27,9 +28,10 @@ bool is_matrix(const Parameter& parameter) {
 template <typename Draw>
 void fill_randomly(const at::Tensor& destination, std::uint64_t seed, const Draw& draw) {
   constexpr std::int64_t chunk = 1 << 14;
+  std::vector<float> host(chunk);
   const at::Generator generator = at::detail::createCPUGenerator(seed);
   for (const at::Tensor& part : destination.view(-1).split(chunk)) {
-    const at::Tensor drawn = allocate(part.sizes(), DType::fp32, c10::kCPU);
+    const at::Tensor drawn = at::from_blob(host.data(), part.sizes());
     draw(drawn, generator);
     part.copy_(drawn);
   }

@@ -80,11 +80,12 @@ class Checker {
     return std::nullopt;
   }
 
-  // The send of this rank that has not been delivered, if that holds up its computations.
+  // A transfer that this rank has posted and its peer has not.
   std::optional<Step> held_up_by(int rank) {
-    if (posting_ == Posting::ahead) return std::nullopt;
-    for (const Step step : {Step::send_activation, Step::send_gradient}) {
-      if (const Line& line = line_of(rank, step); line.sends > line.delivered()) return step;
+    for (const Step step : {Step::send_activation, Step::send_gradient, Step::receive_activation,
+                            Step::receive_gradient}) {
+      const Line& line = line_of(rank, step);
+      if ((is_send(step) ? line.sends : line.receives) > line.delivered()) return step;
     }
     return std::nullopt;
   }
@@ -96,7 +97,8 @@ class Checker {
       if (line.delivered() < line.sends) return false;
       ++line.sends;
     } else if (is_receive(step)) {
-      if (!take(line_of(rank, step))) return false;
+      const Pass pass = step == Step::receive_activation ? Pass::forward : Pass::backward;
+      if (!take(line_of(rank, step), posting_.is_ahead(pass))) return false;
     } else if (held_up_by(rank)) {
       return false;
     } else if (step == Step::reduce_tied || step == Step::reduce_norm) {
@@ -106,14 +108,14 @@ class Checker {
     return true;
   }
 
-  bool take(Line& line) {
+  bool take(Line& line, bool posts_next) {
     if (line.receives == line.taken) {
       ++line.receives;
       moved_ = true;
     }
     if (line.delivered() == line.taken) return false;
     ++line.taken;
-    if (posting_ == Posting::ahead && line.taken < line.received.size()) ++line.receives;
+    if (posts_next && line.taken < line.received.size()) ++line.receives;
     return true;
   }
 

@@ -7,18 +7,11 @@
 
 namespace pipeplan {
 
-// When the executor posts a receive.
-enum class Posting {
-  // When the message is needed. For the first step, in which a computation may load kernels or
-  // free memory, and so wait for every transfer that its GPU has in flight.
-  when_needed,
-  // As soon as the message before has been taken. Computations wait for no other transfer.
-  ahead
-};
-
-// Runs the programs under NCCL's rules at their strictest: messages have no tags, a send ends only
-// once its receive is posted, and a collective needs all its members. No step can disable another,
-// so if this run ends, a run with any timing does. Otherwise it says who waits for whom.
-std::optional<std::string> find_deadlock(const Program& program, Posting posting);
+// Runs the programs under NCCL's rules at their strictest. Messages have no tags, a transfer ends
+// only once both sides have posted it, and a collective needs all its members. Each computation
+// waits for every transfer that its rank has posted, as it does if CUDA loads a kernel or frees
+// memory. If this run ends, so does any other. Otherwise it says who waits for whom.
+std::optional<std::string> find_deadlock(const Program& program,
+                                         Posting posting = overlapped_posting);
 
 }  // namespace pipeplan

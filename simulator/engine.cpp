@@ -18,13 +18,13 @@ struct Connection {
 };
 
 // The same with a buffer at each end. A message leaves when both buffers are ready for it. The
-// receiver's is first ready when it asks, and then whenever it has taken the message before.
+// receiver's is ready when it asks, or if it posts ahead, once it has taken the message before.
 struct BufferedConnection {
   std::optional<Duration> send_free = Duration{};
   std::optional<Duration> send_filled;
   std::optional<Duration> receive_free;
   std::optional<Duration> receive_filled;
-  bool was_asked = false;
+  bool is_posted = false;
   std::optional<int> sender;  // While they wait.
   std::optional<int> receiver;
 };
@@ -150,7 +150,8 @@ class Engine {
     const Bytes size =
         is_forward ? pipeline.stages[cut].output : pipeline.stages[cut].output_gradient;
     if (deployment_.transfer == Transfer::overlapped) {
-      return pass_through(id, is_sender, buffered_[index], link.transfer_time(size));
+      return pass_through(id, is_sender, buffered_[index], link.transfer_time(size),
+                          overlapped_posting.is_ahead(pass));
     }
     Connection& connection = connections_[index];
     if (deployment_.transfer == Transfer::blocking) return meet(id, connection, link, size);
@@ -176,9 +177,10 @@ class Engine {
     return finish_at(id, end);
   }
 
-  bool pass_through(int id, bool is_sender, BufferedConnection& line, Duration transfer_time) {
+  bool pass_through(int id, bool is_sender, BufferedConnection& line, Duration transfer_time,
+                    bool posts_ahead) {
     (is_sender ? line.sender : line.receiver) = id;
-    if (!is_sender && !std::exchange(line.was_asked, true)) line.receive_free = now_;
+    if (!is_sender && !std::exchange(line.is_posted, posts_ahead)) line.receive_free = now_;
     bool is_over = false;
     const auto release = [&](std::optional<int>& rank, std::optional<Duration>& ready) {
       const Duration end = std::max(now_, *std::exchange(ready, std::nullopt));
@@ -198,7 +200,8 @@ class Engine {
             std::max(*line.send_filled, *line.receive_free) + transfer_time;
         line.send_filled = line.receive_free = std::nullopt;
       } else if (line.receiver && line.receive_filled) {
-        line.receive_free = release(line.receiver, line.receive_filled);
+        const Duration taken = release(line.receiver, line.receive_filled);
+        if (posts_ahead) line.receive_free = taken;
       } else {
         return is_over;
       }

@@ -30,15 +30,16 @@ void finish_adapter(const fs::path& folder, const std::vector<fs::path>& parts,
   const int rank = stored.job.lora.value().rank;
   const AdapterTargets targets = adapter_targets(assignment.graph);
   const bool is_text = family_of(stored.model.config.value()).modality == Modality::text;
-  Json config{{"peft_type", "LORA"},
-              {"task_type", is_text ? Json("CAUSAL_LM") : Json()},
-              {"base_model_name_or_path", options.init},
-              {"r", rank},
-              {"lora_alpha", options.lora_alpha > 0 ? options.lora_alpha : rank},
-              {"lora_dropout", 0},
-              {"bias", "none"},
-              {"fan_in_fan_out", assignment.graph.storage.transposes_blocks},
-              {"target_modules", targets.modules}};
+  Json config{
+      {"peft_type", "LORA"},
+      {"task_type", is_text ? Json("CAUSAL_LM") : Json()},
+      {"base_model_name_or_path", options.init.empty() ? "" : fs::absolute(options.init).string()},
+      {"r", rank},
+      {"lora_alpha", options.lora_alpha > 0 ? options.lora_alpha : rank},
+      {"lora_dropout", 0},
+      {"bias", "none"},
+      {"fan_in_fan_out", assignment.graph.storage.transposes_blocks},
+      {"target_modules", targets.modules}};
   if (!targets.parameters.empty()) config["target_parameters"] = targets.parameters;
   write_file_atomically(folder / "adapter_config.json", json_text(config));
 }

@@ -8,8 +8,6 @@
 
 #include "core/files.h"
 #include "core/stored.h"
-#include "model/family.h"
-#include "model/signature.h"
 #include "store/model_folder.h"
 
 namespace pipeplan {
@@ -48,8 +46,11 @@ RunFolder::RunFolder(const Assignment& assignment, const TrainingOptions& option
     : assignment_(assignment), options_(options), folder_(options.out) {}
 
 int RunFolder::open() {
+  identity_ = run_identity(assignment_, options_);
   make_folder(folder_);
-  if (!fs::exists(folder_ / marker) && !fs::is_empty(folder_)) {
+  const std::vector<int> found = saved_steps();
+  const bool is_copy = !found.empty() && fs::exists(checkpoint(found.back()) / "state.json");
+  if (!fs::exists(folder_ / marker) && !fs::is_empty(folder_) && !is_copy) {
     throw InputError("--out", quote(options_.out) + " holds files that are not a run's",
                      "name a new or empty folder");
   }
@@ -61,6 +62,11 @@ int RunFolder::open() {
                      "wait for it, or name another folder");
   }
   const std::vector<int> steps = saved_steps();
+  if (steps.empty() && fs::exists(model())) {
+    throw InputError(
+        "--out", quote(options_.out) + " holds a result, and no checkpoint to go on from",
+        "name another folder; --init " + shell_word(model().string()) + " starts from that result");
+  }
   return steps.empty() ? 0 : steps.back();
 }
 
@@ -92,36 +98,42 @@ std::vector<int> RunFolder::saved_steps() const {
   return steps;
 }
 
-// All that would make the rest of a run mean something else. The split is no part of it.
-std::map<std::string, std::string> RunFolder::identity() const {
-  Job job = assignment_.stored.job;
-  job.micro_batch = job.eval_micro_batch = 1;
-  const JsonView& config = assignment_.stored.model.config.value();
-  std::map<std::string, std::string> parts{
-      {"job", job_json(job).dump()},
-      {"model",
-       fmt::format("{:016x}", stable_hash(join(layer_signatures(build_graph(config, job)))))},
-      {"--seed", std::to_string(options_.seed)}};
-  if (job.lora) {  // The frozen weights are read again.
-    parts["--init"] =
-        options_.init.empty() ? "random" : printable(fs::weakly_canonical(options_.init).string());
-    parts["--lora-alpha"] =
-        fmt::format("{}", options_.lora_alpha > 0 ? options_.lora_alpha : job.lora->rank);
+std::string RunFolder::check_resumable(int step) const {
+  const JsonView state = state_at(step);
+  for (const auto& [key, own] : identity_) {
+    const std::optional<JsonView> stored = state.at("run").find(key);
+    if (stored && stored->text() != own) {
+      throw InputError(printable(checkpoint(step).string()),
+                       fmt::format("it is of a run with {} {}, and this one has {}", key,
+                                   printable(stored->text()), own),
+                       "resume with the same settings, or start a new run with another --out");
+    }
   }
-  return parts;
+  const std::string before = state.at("optimizer").text();
+  return "resuming from " + printable(checkpoint(step).string()) +
+         (before == optimizer_flags(options_)
+              ? ""
+              : "\nwarning: that was trained with other settings: " + printable(before));
+}
+
+JsonView RunFolder::state_at(int step) const {
+  JsonView state = JsonView::read(checkpoint(step) / "state.json");
+  check_format(state, checkpoint_format());
+  return state;
+}
+
+std::shared_ptr<TensorFiles> RunFolder::tensors_at(int step) const {
+  try {
+    return std::make_shared<TensorFiles>(checkpoint(step));
+  } catch (const InputError& error) {
+    throw InputError(printable(checkpoint(step).string()),
+                     "it is damaged: " + split(error.what(), "\n")[0],
+                     "remove that folder, to resume from the checkpoint before it");
+  }
 }
 
 Progress RunFolder::read_progress(int step) const {
-  const JsonView state = JsonView::read(checkpoint(step) / "state.json");
-  check_format(state, checkpoint_format());
-  for (const char* key : {"job", "model", "--seed", "--init", "--lora-alpha"}) {
-    const std::optional<JsonView> stored = state.at("run").find(key);
-    if (const std::string own = identity()[key]; stored && stored->text() != own) {
-      stored->fail(fmt::format("the checkpoint is of a run with {} {}, and this one has {}", key,
-                               printable(stored->text()), own),
-                   "resume with the same settings, or start a new run with another --out");
-    }
-  }
+  const JsonView state = state_at(step);
   constexpr int most = std::numeric_limits<int>::max();
   return {state.at("steps").integer(step, step), state.at("updates").integer(0, most),
           state.at("loss_scale").number(), state.at("steps_at_scale").integer(0, most)};
@@ -140,7 +152,8 @@ void RunFolder::commit_checkpoint(const Progress& progress) const {
                                    {"updates", progress.updates},
                                    {"loss_scale", progress.loss_scale},
                                    {"steps_at_scale", progress.steps_at_scale},
-                                   {"run", identity()}}));
+                                   {"optimizer", optimizer_flags(options_)},
+                                   {"run", identity_}}));
   make_folder(folder_ / "checkpoints");
   move(draft(), checkpoint(progress.steps));
   const std::vector<int> steps = saved_steps();

@@ -1,11 +1,10 @@
 #pragma once
 
 #include <filesystem>
-#include <map>
 
 #include "core/descriptor.h"
-#include "launch/assignment.h"
-#include "launch/messages.h"
+#include "store/identity.h"
+#include "store/safetensors.h"
 
 namespace pipeplan {
 
@@ -28,8 +27,11 @@ class RunFolder {
   // For the other ranks, after that.
   void check_shared() const;
 
-  // Refuses a checkpoint of another job.
+  // For rank 0. Refuses a checkpoint of another run, and returns what to tell the user.
+  std::string check_resumable(int step) const;
+
   Progress read_progress(int step) const;
+  std::shared_ptr<TensorFiles> tensors_at(int step) const;
 
   std::filesystem::path checkpoint(int step) const;
   std::filesystem::path model() const { return folder_ / "model"; }
@@ -43,12 +45,13 @@ class RunFolder {
  private:
   std::filesystem::path draft() const { return folder_ / "draft"; }
   std::vector<int> saved_steps() const;
-  std::map<std::string, std::string> identity() const;
+  JsonView state_at(int step) const;
 
   const Assignment& assignment_;
   const TrainingOptions& options_;
   std::filesystem::path folder_;
   Descriptor lock_;
+  Identity identity_;
 };
 
 }  // namespace pipeplan

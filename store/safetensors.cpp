@@ -37,8 +37,9 @@ std::set<std::string> files_in(const fs::path& folder) {
     if (entry.path().extension() == ".safetensors") files.insert(entry.path());
   }
   for (const std::string stem : {"model", "diffusion_pytorch_model"}) {
-    if (const fs::path whole = folder / (stem + ".safetensors"); files.contains(whole))
+    if (const fs::path whole = folder / (stem + ".safetensors"); files.contains(whole)) {
       return {whole};
+    }
     const fs::path index = folder / (stem + ".safetensors.index.json");
     if (!fs::exists(index, error)) continue;
     const JsonView places = JsonView::read(index).at("weight_map");
@@ -71,23 +72,23 @@ MappedFile::MappedFile(const std::string& path) {
 
 MappedFile::~MappedFile() { ::munmap(const_cast<char*>(bytes_.data()), bytes_.size()); }
 
-TensorFiles::TensorFiles(const std::string& path) : path_(path) {
+std::set<std::string> tensor_files_at(const std::string& path) {
   std::error_code error;
-  if (!fs::is_directory(path, error)) {
-    add(path);
-    return;
-  }
+  if (!fs::is_directory(path, error)) return {path};
   // A diffusers pipeline keeps its denoiser in a folder of its own.
   const fs::path denoiser = fs::path(path) / "transformer";
-  for (const std::string& file :
-       files_in(fs::is_directory(denoiser, error) ? denoiser : fs::path(path))) {
-    add(file);
-  }
-  if (files_.empty()) {
+  std::set<std::string> files =
+      files_in(fs::is_directory(denoiser, error) ? denoiser : fs::path(path));
+  if (files.empty()) {
     throw InputError(
         printable(path), "the folder has no .safetensors file",
         "download the weights in that format, or start from nothing with --init random");
   }
+  return files;
+}
+
+TensorFiles::TensorFiles(const std::string& path) : path_(path) {
+  for (const std::string& file : tensor_files_at(path)) add(file);
 }
 
 void TensorFiles::add(const std::string& file) {

@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -31,6 +32,9 @@ struct StoredTensor {
   Shape shape;
   std::string_view bytes;
 };
+
+// The safetensors files that make up a folder's model; or `path` itself, if it is no folder.
+std::set<std::string> tensor_files_at(const std::string& path);
 
 // The tensors of a safetensors file, or of a folder of them.
 class TensorFiles {

@@ -28,14 +28,24 @@ TokenFile::TokenFile(const std::string& path, std::int64_t vocabulary)
     throw InputError(path_, fmt::format("its size is not a multiple of {} bytes", width_),
                      how_to_write);
   }
+  // The start is checked now, so that most wrong files are refused before any training.
+  std::vector<std::int64_t> start(std::min<std::int64_t>(size(), 1 << 22));
+  read(0, start);
+  bool looks_wider = bytes_.size() == file_.bytes().size() && start.size() >= 64;
+  for (std::size_t i = 1; i < start.size() && looks_wider; i += 2) looks_wider = start[i] == 0;
+  if (looks_wider) {
+    throw InputError(path_, fmt::format("read as {}-bit ids, every second one is 0", 8 * width_),
+                     "save it as .npy, which records the type");
+  }
 }
 
 void TokenFile::read_npy_header() {
   const std::size_t start = bytes_.size() > 6 && bytes_[6] == 1 ? 10 : 12;
   std::uint32_t length = 0;
   if (bytes_.size() > start) std::memcpy(&length, bytes_.data() + 8, start - 8);
-  if (bytes_.size() <= start + length)
+  if (bytes_.size() <= start + length) {
     throw InputError(path_, "the file is cut short", how_to_write);
+  }
   const std::string_view header = bytes_.substr(start, length);
   bytes_.remove_prefix(start + length);
   width_ = 0;

@@ -75,8 +75,9 @@ class DecoderBuilder {
   TensorId join(const std::string& branch, TensorId residual, TensorId y) {
     if (model_.norm_placement == NormPlacement::around) {
       Operation norm = model_.norm;
-      if (auto* rms = std::get_if<RmsNorm>(&norm))
+      if (auto* rms = std::get_if<RmsNorm>(&norm)) {
         rms->feeds_residual = model_.residual_dropout == 0;
+      }
       y = graph_.apply(branch + "_out_norm", norm, {y});
     }
     y = dropout(branch + "_dropout", y, model_.residual_dropout);

@@ -205,8 +205,9 @@ class WanBuilder {
     };
     const auto prepare = [&](const std::string& role, TensorId from) {
       TensorId y = project(role, from);
-      if (wan_.qk_norm)
+      if (wan_.qk_norm) {
         y = graph_.apply(name + ".norm_" + role, RmsNorm{.epsilon = wan_.epsilon}, {y});
+      }
       if (!is_self) return y;
       return graph_.apply(name + ".rotary_" + role, rotary_,
                           angles_ ? std::vector{y, *angles_} : std::vector{y});

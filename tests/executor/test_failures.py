@@ -239,6 +239,29 @@ def test_both_nodes_name_a_lost_rank(desk, nodes, node, victim, blow, cause, wor
 
 
 @cpu_only
+def test_nodes_that_were_told_different_things_do_not_train(desk, nodes):
+    two_node_plan(desk)
+    desk.json("simulate plan.json --split 1,2 -o stale.json")
+    for other, words in (
+        (SHORT.replace("plan", "stale"), "--split 1,2"),
+        (f"{SHORT} --lr 1", "--lr 1"),
+    ):
+        for process in [nodes.start(SHORT, 0), nodes.start(other, 1)]:
+            assert words in process.communicate(timeout=60)[1]
+            assert process.returncode == 2
+
+
+@cpu_only
+def test_both_nodes_name_a_stuck_rank(desk, nodes):
+    two_node_plan(desk)
+    os.mkfifo(desk.folder / "never-read")
+    for process in [nodes.start(f"{ENDLESS} --save-batch never-read", node) for node in range(2)]:
+        assert (
+            "rank 2 (stage 2, cpu 0 of node 1) is evaluating" in process.communicate(timeout=60)[1]
+        )
+
+
+@cpu_only
 def test_a_cut_cable_ends_both_nodes(desk, nodes):
     two_node_plan(desk)
     processes = [nodes.start(ENDLESS, index) for index in range(2)]

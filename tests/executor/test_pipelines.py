@@ -83,7 +83,21 @@ def test_evaluation_in_larger_batches_than_the_buffers(desk, config):
 
     whole = held_out("--pp 1", 1)
     assert held_out("--split 1,3 --eval-micro-batch 5", 3)["loss"] == pytest.approx(whole["loss"])
-    assert held_out("--split 3 --eval-micro-batch 1", 2)["loss"] == pytest.approx(whole["loss"])
+    assert held_out("--split 3 --dp 2 --eval-micro-batch 3", 4)["loss"] == pytest.approx(
+        whole["loss"]
+    )
+
+
+@pytest.mark.parametrize("family", ["gpt2", "llama", "mixtral", "wan"])
+def test_memory_when_evaluation_is_the_peak(desk, family):
+    plan = desk.simulate(FAMILIES[family], "--eval-micro-batch 24 --recompute full", tokens=200)
+    assert {device["peak_phase"] for device in plan["devices"]} == {"evaluation"}
+    check(desk.validate())
+
+
+def test_memory_of_a_stage_that_trains_nothing(desk):
+    desk.simulate(LANGUAGE["opt"], "--lora 2 --split 1", tokens=1)
+    check(desk.validate())
 
 
 def test_the_default_split_runs_out_of_memory_and_the_planned_one_trains(desk):

@@ -89,6 +89,21 @@ def test_profiles_merge_and_others_are_refused(desk):
     assert "another model" in desk.refusal(f"plan --model config.json --profile here.json {where}")
 
 
+def test_a_profile_serves_a_model_of_the_same_shape_without_replacing_it(desk):
+    desk.json(f"{profile_command(desk)} -o profile.json")
+    again = desk.call(f"{profile_command(desk, MODEL | {'rope_theta': 77.0})} -o profile.json")
+    assert "[3/3] were measured before" in again.err
+    plan = desk.json(f"plan --profile profile.json --gpus {gpus(8192)} -o plan.json")
+    assert plan["inputs"]["model"]["config"]["rope_theta"] == 77
+
+    before = desk.json(f"{profile_command(desk)} --micro-batch 2 -o profile.json")["measurements"]
+    desk.validate("--save-profile profile.json")
+    after = desk.read("profile.json")["measurements"]
+    assert after[3:] == before[3:]
+    assert after[1]["forward"] != before[1]["forward"]
+    assert after[1]["weight_gradient"] == before[1]["weight_gradient"]
+
+
 def test_a_validation_feeds_its_times_back(desk):
     desk.simulate(MODEL, "--split 3 --recompute full,none", tokens=200)
     result = desk.json(f"validate plan.json {ANY_TIME} --save-profile seen.json", (0, 1))

@@ -5,11 +5,12 @@ import json
 import os
 import random
 import resource
+import shutil
 import struct
 import time
 
 import pytest
-from harness import ANY_TIME, eventually, is_alive, losses, processes_of, read_until
+from harness import ANY_TIME, ON_GPU, eventually, is_alive, losses, processes_of, read_until
 from models import LANGUAGE, WAN, WITHOUT_DROPOUT
 
 GPT2 = LANGUAGE["gpt2"]
@@ -29,13 +30,17 @@ def write_tokens(desk, name, tokens):
     ],
 )
 def test_a_checkpoint_resumes_under_another_split(desk, config, flags, tolerance):
+    data = ""
+    if config is not WAN:
+        write_tokens(desk, "text.bin", random.Random(0).choices(range(50), k=900))
+        data = "--data text.bin --eval-samples 3"
     desk.simulate(config, f"--split 2 {flags}")
-    straight = desk.json(f"run plan.json --steps 6 {FAST} --no-save")
-    first = desk.json(f"run plan.json --steps 2 {FAST}")
+    straight = desk.json(f"run plan.json --steps 6 {FAST} {data} --no-save")
+    first = desk.json(f"run plan.json --steps 2 {FAST} {data}")
     desk.simulate(config, f"--split 1,4 --schedule gpipe --recompute full {flags}", ranks=3)
-    second = desk.json(f"run plan.json --steps 4 {FAST}")
+    second = desk.json(f"run plan.json --steps 4 {FAST} {data}")
     desk.simulate(config, f"--pp 1 --dp 2 --microbatches 2 {flags}")
-    third = desk.json(f"run plan.json --steps 6 {FAST}")
+    third = desk.json(f"run plan.json --steps 6 {FAST} {data}")
     assert [run["resumed_from_step"] for run in (first, second, third)] == [0, 2, 4]
     resumed = losses(first) + losses(second) + losses(third)
     assert resumed == pytest.approx(losses(straight), rel=tolerance)
@@ -79,7 +84,7 @@ def test_each_pass_sees_every_sample_once_and_none_that_is_held_out(desk):
 
 
 def test_a_full_disk_keeps_the_last_checkpoint(desk):
-    desk.simulate(GPT2)
+    desk.simulate(GPT2, ranks=1 if ON_GPU else 2)  # NCCL keeps files of its own.
     desk.json("run plan.json --steps 1")
 
     def limit():
@@ -95,6 +100,9 @@ def test_a_diverging_run_stops_before_it_saves(desk):
     run = desk.json("run plan.json --steps 20 --lr 1e30 --warmup 0 --save-every 5", (1,))
     assert "not finite" in run["failure"]["message"]
     assert not (desk.folder / "plan-run/checkpoints").exists()
+    run = desk.json("run plan.json --steps 1 --lr 1e38 --warmup 0", (1,))
+    assert "held-out loss is not finite" in run["failure"]["message"]
+    assert not (desk.folder / "plan-run/model").exists()
 
 
 def test_the_output_folder_is_guarded(desk):
@@ -106,7 +114,23 @@ def test_the_output_folder_is_guarded(desk):
     running.kill()
     running.communicate()
     assert "--seed 0, and this one has 1" in desk.refusal("run plan.json --seed 1")
-    desk.simulate(GPT2 | {"n_embd": 32}, "--pp 1", ranks=1)
+    write_tokens(desk, "text.bin", range(300))
+    assert "--data synthetic, and this one has files" in desk.refusal(
+        "run plan.json --data text.bin"
+    )
+    assert "other settings: --lr 0.0001" in desk.call("run plan.json --steps 1 --lr 1").err
+    assert "run's inputs" in desk.refusal("run plan.json --data text.bin --save-batch ./text.bin")
+
+    shutil.copytree(desk.folder / "plan-run/checkpoints", desk.folder / "copy/checkpoints")
+    step = desk.json("run plan.json --steps 1 --out copy")["resumed_from_step"]
+    os.truncate(desk.folder / f"copy/checkpoints/step-{step}/stage-0.safetensors", 100)
+    assert "remove that folder" in desk.refusal("run plan.json --out copy")
+    shutil.rmtree(desk.folder / "copy/checkpoints")
+    assert "holds a result" in desk.refusal("run plan.json --out copy")
+
+    desk.simulate(GPT2 | {"n_layer": 3}, "--pp 1", ranks=1)
+    assert "no place for 6 of" in desk.call("run plan.json --steps 0 --init copy/model").err
+    desk.simulate(GPT2 | {"layer_norm_epsilon": 1e-3}, "--pp 1", ranks=1)
     assert "a run with model" in desk.refusal("run plan.json")
 
 
@@ -114,6 +138,7 @@ def test_bad_data_and_weights_are_named(desk):
     desk.simulate(GPT2)
     write_tokens(desk, "short.bin", range(100))
     write_tokens(desk, "wide.bin", [1] * 300 + [999] * 41)
+    write_tokens(desk, "doubled.bin", [7, 0] * 300)
     (desk.folder / "text.txt").write_text("hello")
     header = json.dumps({"wte.weight": {"dtype": "F32", "shape": [2], "data_offsets": [0, 8]}})
     start = struct.pack("<Q", len(header)) + header.encode()
@@ -123,6 +148,8 @@ def test_bad_data_and_weights_are_named(desk):
     for flags, complaint in {
         "--data short.bin": "holds 2 samples, and at least 5",
         "--data wide.bin": "token 300: 999 is outside",
+        "--data doubled.bin": "every second one is 0",
+        "--save-batch no/where": "cannot be written",
         "--data text.txt": "neither a .npy nor a .bin",
         "--data none.npy": "cannot be read",
         "--init small.safetensors": "has the shape [2], and the plan's model needs [331, 64]",

@@ -10,7 +10,7 @@ namespace {
 
 using enum Step;
 
-std::string verdict(const Program& program, Posting posting) {
+std::string verdict(const Program& program, Posting posting = overlapped_posting) {
   return find_deadlock(program, posting).value_or("safe");
 }
 
@@ -20,9 +20,7 @@ TEST(Deadlock, NoGeneratedScheduleHasOne) {
       for (int microbatches = 1; microbatches <= 16; ++microbatches) {
         const Program program =
             lower(make_schedule(kind, stages, microbatches), Transfer::overlapped);
-        for (const Posting posting : {Posting::when_needed, Posting::ahead}) {
-          EXPECT_EQ(verdict(program, posting), "safe") << stages << " " << microbatches;
-        }
+        EXPECT_EQ(verdict(program), "safe") << stages << " " << microbatches;
       }
     }
   }
@@ -37,32 +35,39 @@ TEST(Deadlock, TwoRanksThatBothSendTwiceFirst) {
                           {send_gradient, 1, 1},
                           {receive_activation, 1, 0},
                           {receive_activation, 1, 1}}}};
-  EXPECT_EQ(verdict(program, Posting::ahead),
+  EXPECT_EQ(verdict(program),
             "stage 0 waits for stage 1 in send_activation of micro-batch 1; "
             "stage 1 waits for stage 0 in send_gradient of micro-batch 1");
 }
 
-TEST(Deadlock, InTheFirstStepAComputationMayWaitForASend) {
+TEST(Deadlock, AComputationMayWaitForASend) {
   const Program program{{{{send_activation, 0, 0}, {forward, 0, 1}, {receive_gradient, 0, 0}},
                          {{send_gradient, 1, 0}, {backward, 1, 1}, {receive_activation, 1, 0}}}};
-  EXPECT_EQ(verdict(program, Posting::ahead), "safe");
-  EXPECT_TRUE(
-      contains(verdict(program, Posting::when_needed), "stage 0 waits for stage 1 in forward"));
+
+  EXPECT_TRUE(contains(verdict(program), "stage 0 waits for stage 1 in forward"));
+}
+
+TEST(Deadlock, ReceivesPostedAheadInBothDirections) {
+  const Program program =
+      lower(make_schedule(ScheduleKind::one_f_one_b, 2, 3), Transfer::overlapped);
+  EXPECT_EQ(verdict(program, {true, true}),
+            "stage 0 waits for stage 1 in backward of micro-batch 0; "
+            "stage 1 waits for stage 0 in forward of micro-batch 1");
 }
 
 TEST(Deadlock, MessagesMatchByOrderAlone) {
   Schedule schedule = make_schedule(ScheduleKind::gpipe, 2, 2);
   std::swap(schedule.by_rank[1][0], schedule.by_rank[1][1]);
-  EXPECT_TRUE(contains(verdict(lower(schedule, Transfer::overlapped), Posting::ahead),
+  EXPECT_TRUE(contains(verdict(lower(schedule, Transfer::overlapped)),
                        "[0, 1] are sent and [1, 0] received"));
 }
 
 TEST(Deadlock, AnOrderThatWaitsForItsOwnFuture) {
   Schedule schedule = make_schedule(ScheduleKind::gpipe, 2, 2);
   std::swap(schedule.by_rank[0][1], schedule.by_rank[0][2]);  // F0 B0 F1 B1 against F0 F1 B0 B1.
-  EXPECT_EQ(verdict(lower(schedule, Transfer::overlapped), Posting::ahead),
+  EXPECT_EQ(verdict(lower(schedule, Transfer::overlapped)),
             "stage 0 waits for stage 1 in receive_gradient of micro-batch 0; "
-            "stage 1 waits for stage 0 in receive_activation of micro-batch 1");
+            "stage 1 waits for stage 0 in forward of micro-batch 0");
 }
 
 TEST(RankMap, WiresEachReplicaAndGroupsEachStage) {

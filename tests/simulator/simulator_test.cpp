@@ -77,6 +77,12 @@ TEST(Simulator, AnOverlappedSenderIsAtMostTwoMessagesAhead) {
             (std::vector<double>{0, 1, 4, 7, 107}));
 }
 
+TEST(Simulator, AnOverlappedGradientLeavesOnlyOnceItIsAskedFor) {
+  const std::vector<StageTiming> stages{{1s, 100s, 0s, {0}, {7}}, {1s, 1s}};
+  EXPECT_EQ(Pipe(gpipe, 2, Transfer::overlapped, stages).compute_starts(0),
+            (std::vector<double>{0, 1, 4 + 7, 111 + 7}));
+}
+
 TEST(Simulator, AReplayTakesEachInstructionsOwnTime) {
   Pipe run(gpipe, 2, Transfer::overlapped, {{5s, 5s}});
   run.deployment.pipelines[0].measured = {{1s, 10s, 100s, 1000s, 0s, 10000s, 100000s}};
