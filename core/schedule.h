@@ -15,7 +15,8 @@ inline const Names<ScheduleKind>& names_of(ScheduleKind /*tag*/) {
   return names;
 }
 
-enum class Pass { forward, backward };
+// A backward runs whole, or as its two parts.
+enum class Pass { forward, backward, input_gradient, weight_gradient };
 
 struct Action {
   Pass pass = Pass::forward;
@@ -34,6 +35,8 @@ struct Schedule {
 enum class Step {
   forward,
   backward,
+  input_gradient,
+  weight_gradient,
   send_activation,
   receive_activation,
   send_gradient,
@@ -48,6 +51,8 @@ inline const Names<Step>& names_of(Step /*tag*/) {
   using enum Step;
   static const Names<Step> names{{forward, "forward"},
                                  {backward, "backward"},
+                                 {input_gradient, "input_gradient"},
+                                 {weight_gradient, "weight_gradient"},
                                  {send_activation, "send_activation"},
                                  {receive_activation, "receive_activation"},
                                  {send_gradient, "send_gradient"},

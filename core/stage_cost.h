@@ -11,8 +11,9 @@ struct StageTiming {
   Duration optimizer{};
   Bytes output;  // Sent to the next stage for each micro-batch.
   Bytes output_gradient;
-  Bytes gradients;       // Summed over replicas.
-  Bytes tied_gradients;  // Summed between the first stage and the last.
+  Bytes gradients;             // Summed over replicas.
+  Bytes tied_gradients;        // Summed between the first stage and the last.
+  Duration weight_gradient{};  // The part of the backward that can wait.
 };
 
 struct StageMemory {

@@ -138,6 +138,9 @@ StepTotals Rank::run_step(const StepSettings& settings,
       case Step::backward:
         backward(microbatch);
         break;
+      case Step::input_gradient:
+      case Step::weight_gradient:
+        throw std::logic_error("no plan that the executor accepts splits a backward");
       case Step::send_activation:
         activations_out_->send(std::exchange(outgoing_, {}));
         break;

@@ -2,8 +2,16 @@
 
 #include <span>
 
+#include "schedule/checker.h"
+
 namespace pipeplan {
 namespace {
+
+Step step_of(Pass pass) {
+  if (pass == Pass::input_gradient) return Step::input_gradient;
+  if (pass == Pass::weight_gradient) return Step::weight_gradient;
+  return pass == Pass::forward ? Step::forward : Step::backward;
+}
 
 // A rank's side of its connection to the next stage.
 //
@@ -11,18 +19,12 @@ namespace {
 // is the next stage's, which receives just before each forward and sends just after each backward.
 class Downstream {
  public:
-  Downstream(std::span<const Action> next_stage, Transfer transfer, int stage,
-             std::vector<Instruction>& program)
-      : pending_(next_stage),
-        exists_(!next_stage.empty()),
-        in_lockstep_(transfer == Transfer::blocking),
-        stage_(stage),
-        program_(program) {}
+  Downstream(std::span<const Action> next_stage, int stage, std::vector<Instruction>& program)
+      : pending_(next_stage), exists_(!next_stage.empty()), stage_(stage), program_(program) {}
 
   // Makes sure that the message for this action of the next stage has been passed.
   void exchange(Pass pass, int microbatch) {
     if (!exists_) return;
-    if (!in_lockstep_) return emit(pass, microbatch);
     if (pass == Pass::backward && gradients_ahead_ > 0) {
       --gradients_ahead_;
       return;
@@ -44,39 +46,123 @@ class Downstream {
 
   std::span<const Action> pending_;
   bool exists_;
-  bool in_lockstep_;
   int stage_;
   std::vector<Instruction>& program_;
   int gradients_ahead_ = 0;  // Received before their backward came up.
 };
 
+std::vector<Instruction> in_lockstep(const Schedule& schedule, int stage) {
+  std::vector<Instruction> steps;
+  const bool is_last = stage + 1 == std::ssize(schedule.by_rank);
+  Downstream next(is_last ? std::span<const Action>{} : schedule.by_rank[stage + 1], stage, steps);
+  for (const Action& action : schedule.by_rank[stage]) {
+    const int microbatch = action.microbatch;
+    if (action.stage != stage || action.pass > Pass::backward) {
+      throw std::invalid_argument("blocking transfers need one stage a rank, and whole backwards");
+    }
+    if (action.pass == Pass::forward) {
+      if (stage > 0) steps.push_back({Step::receive_activation, stage, microbatch});
+      steps.push_back({Step::forward, stage, microbatch});
+      next.exchange(Pass::forward, microbatch);
+    } else {
+      next.exchange(Pass::backward, microbatch);
+      steps.push_back({Step::backward, stage, microbatch});
+      if (stage > 0) steps.push_back({Step::send_gradient, stage, microbatch});
+    }
+  }
+  return steps;
+}
+
+// What a stage sends in one direction. Messages match by order, so a receiver that wants a later
+// one first has to take all before it.
+struct Outbox {
+  std::vector<int> microbatches;
+  std::vector<bool> is_taken = {};
+  std::size_t next = 0;
+
+  void take_until(Instruction receive, std::vector<Instruction>& steps) {
+    is_taken.resize(microbatches.size());
+    for (const int wanted = receive.microbatch; !is_taken.at(wanted);) {
+      receive.microbatch = microbatches.at(next++);
+      is_taken.at(receive.microbatch) = true;
+      steps.push_back(receive);
+    }
+  }
+};
+
+// Each message is sent as soon as it exists, and received when it is needed.
+class Eager {
+ public:
+  Eager(const Schedule& schedule, const std::vector<int>& rank_of)
+      : schedule_(schedule),
+        rank_of_(rank_of),
+        activations_(rank_of.size()),
+        gradients_(rank_of.size()) {
+    for (const std::vector<Action>& order : schedule.by_rank) {
+      for (const auto& [pass, stage, microbatch] : order) {
+        if (pass == Pass::weight_gradient) continue;
+        (pass == Pass::forward ? activations_ : gradients_)[stage].microbatches.push_back(
+            microbatch);
+      }
+    }
+  }
+
+  std::vector<Instruction> steps_of(int rank) {
+    const auto is_elsewhere = [&](int stage) {
+      return stage >= 0 && stage < std::ssize(rank_of_) && rank_of_[stage] != rank;
+    };
+    std::vector<Instruction> steps;
+    for (const auto& [pass, stage, microbatch] : schedule_.by_rank[rank]) {
+      const bool is_forward = pass == Pass::forward;
+      const bool is_gradient = pass == Pass::backward || pass == Pass::input_gradient;
+      if (is_forward && is_elsewhere(stage - 1)) {
+        activations_[stage - 1].take_until({Step::receive_activation, stage, microbatch}, steps);
+      }
+      if (is_gradient && is_elsewhere(stage + 1)) {
+        gradients_[stage + 1].take_until({Step::receive_gradient, stage, microbatch}, steps);
+      }
+      steps.push_back({step_of(pass), stage, microbatch});
+      if (is_forward && is_elsewhere(stage + 1)) {
+        steps.push_back({Step::send_activation, stage, microbatch});
+      }
+      if (is_gradient && is_elsewhere(stage - 1)) {
+        steps.push_back({Step::send_gradient, stage, microbatch});
+      }
+    }
+    return steps;
+  }
+
+ private:
+  const Schedule& schedule_;
+  const std::vector<int>& rank_of_;
+  std::vector<Outbox> activations_;  // By the stage that sends them.
+  std::vector<Outbox> gradients_;
+};
+
+void end_step(const std::vector<int>& rank_of, int rank, std::vector<Instruction>& steps) {
+  std::vector<int> own;
+  for (int stage = 0; stage < std::ssize(rank_of); ++stage) {
+    if (rank_of[stage] == rank) own.push_back(stage);
+  }
+  const bool has_first = rank_of.front() == rank;
+  if (has_first != (rank_of.back() == rank)) {
+    steps.push_back({Step::reduce_tied, has_first ? own.front() : own.back()});
+  }
+  for (const int stage : own) steps.push_back({Step::reduce_gradients, stage});
+  steps.push_back({Step::reduce_norm, own.at(0)});
+  for (const int stage : own) steps.push_back({Step::optimizer, stage});
+}
+
 }  // namespace
 
 Program lower(const Schedule& schedule, Transfer transfer) {
-  const int stages = static_cast<int>(schedule.by_rank.size());
+  const std::vector<int> rank_of = ranks_of_stages(schedule);
+  Eager eager(schedule, rank_of);
   Program program;
-  for (int stage = 0; stage < stages; ++stage) {
-    std::vector<Instruction>& steps = program.by_rank.emplace_back();
-    const bool is_first = stage == 0;
-    const bool is_last = stage == stages - 1;
-    Downstream next(is_last ? std::span<const Action>{} : schedule.by_rank[stage + 1], transfer,
-                    stage, steps);
-    for (const Action& action : schedule.by_rank[stage]) {
-      const int microbatch = action.microbatch;
-      if (action.pass == Pass::forward) {
-        if (!is_first) steps.push_back({Step::receive_activation, stage, microbatch});
-        steps.push_back({Step::forward, stage, microbatch});
-        next.exchange(Pass::forward, microbatch);
-      } else {
-        next.exchange(Pass::backward, microbatch);
-        steps.push_back({Step::backward, stage, microbatch});
-        if (!is_first) steps.push_back({Step::send_gradient, stage, microbatch});
-      }
-    }
-    if (is_first != is_last) steps.push_back({Step::reduce_tied, stage});
-    for (const Step step : {Step::reduce_gradients, Step::reduce_norm, Step::optimizer}) {
-      steps.push_back({step, stage});
-    }
+  for (int rank = 0; rank < std::ssize(schedule.by_rank); ++rank) {
+    program.by_rank.push_back(transfer == Transfer::blocking ? in_lockstep(schedule, rank)
+                                                             : eager.steps_of(rank));
+    end_step(rank_of, rank, program.by_rank.back());
   }
   return program;
 }

@@ -5,7 +5,8 @@
 
 namespace pipeplan {
 
-// Adds the sends, the receives and the end of the step to a schedule with one stage a rank.
+// Adds the sends, the receives and the end of the step. Stages on one rank send each other nothing.
+// Blocking transfers are only for one stage a rank, with whole backwards.
 Program lower(const Schedule& schedule, Transfer transfer);
 
 }  // namespace pipeplan

@@ -54,10 +54,11 @@ class Engine {
         ranks_.push_back({&program, i});
       }
     }
+    const std::size_t count = 2 * deployment.pipelines.size() * stages_;
     if (deployment.transfer == Transfer::overlapped) {
-      buffered_.resize(2 * ranks_.size());
+      buffered_.resize(count);
     } else {
-      connections_.resize(2 * ranks_.size());
+      connections_.resize(count);
     }
     if (trace_ != nullptr) trace_->by_rank.resize(ranks_.size());
   }
@@ -109,6 +110,10 @@ class Engine {
         return finish_at(id, now_ + cost(timing.forward));
       case Step::backward:
         return finish_at(id, now_ + cost(timing.backward));
+      case Step::input_gradient:
+        return finish_at(id, now_ + cost(timing.backward - timing.weight_gradient));
+      case Step::weight_gradient:
+        return finish_at(id, now_ + cost(timing.weight_gradient));
       case Step::optimizer:
         return finish_at(id, now_ + cost(timing.optimizer));
       case Step::send_activation:

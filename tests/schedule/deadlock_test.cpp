@@ -56,10 +56,9 @@ TEST(Deadlock, ReceivesPostedAheadInBothDirections) {
 }
 
 TEST(Deadlock, MessagesMatchByOrderAlone) {
-  Schedule schedule = make_schedule(ScheduleKind::gpipe, 2, 2);
-  std::swap(schedule.by_rank[1][0], schedule.by_rank[1][1]);
-  EXPECT_TRUE(contains(verdict(lower(schedule, Transfer::overlapped)),
-                       "[0, 1] are sent and [1, 0] received"));
+  Program program = lower(make_schedule(ScheduleKind::gpipe, 2, 2), Transfer::overlapped);
+  std::swap(program.by_rank[1][0], program.by_rank[1][2]);  // Its two receives.
+  EXPECT_TRUE(contains(verdict(program), "[0, 1] are sent and [1, 0] received"));
 }
 
 TEST(Deadlock, AnOrderThatWaitsForItsOwnFuture) {
