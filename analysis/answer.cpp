@@ -72,7 +72,10 @@ Answer simulate_plan(const Request& request) {
 
   Answer answer = begin_answer(problem, resolved, plan);
   answer.space = describe_space(problem, pins);
-  answer.baselines = compare_partitioners(problem, pins, answer.outcome);
+  // Baselines and remedies are found by the search.
+  if (is_plain(plan.schedule)) {
+    answer.baselines = compare_partitioners(problem, pins, answer.outcome);
+  }
   if (request.effort != 1) {
     answer.warnings.emplace_back("--effort has no effect: simulate does not search");
   }
@@ -81,7 +84,9 @@ Answer simulate_plan(const Request& request) {
     answer.lower_bound = answer.outcome.prediction.step;
   } else {
     answer.status = Status::infeasible;
-    answer.remedies = find_remedies(problem, Trials(request, resolved, plan));
+    if (is_plain(plan.schedule)) {
+      answer.remedies = find_remedies(problem, Trials(request, resolved, plan));
+    }
   }
   return answer;
 }

@@ -35,8 +35,33 @@ void fill_job(JobRequest& job, const StoredPlan& stored) {
   if (stored.model.config) fill(job.optimizer, old.optimizer);
 }
 
+// Where either schedule may put several stages on a rank, the cuts stay only if their number does.
+void fill_chunked_pins(Pins& pins, const Plan& plan, bool same_gpus) {
+  const Pins old = pins_of(plan);
+  const bool has_new_file = pins.schedule == ScheduleKind::file;
+  if (!pins.schedule) pins.listed = old.listed;
+  fill(pins.schedule, old.schedule);
+  const std::optional<int> chunks = pins.chunks ? pins.chunks : fixed_chunks(*pins.schedule);
+  const bool keeps_chunks =
+      chunks ? *chunks * plan.rank_count() == plan.stage_count() : pins.schedule == old.schedule;
+  if (same_gpus) fill(pins.replicas, old.replicas);
+  if (same_gpus && !has_new_file && !pins.gpu_order) fill(pins.stages, old.stages);
+  if (same_gpus && pins.stages == old.stages && pins.replicas == old.replicas) {
+    fill(pins.gpu_order, old.gpu_order);
+  }
+  const bool keeps_cuts =
+      keeps_chunks && !has_new_file && pins.stages == old.stages && !pins.split && !pins.partition;
+  if (keeps_cuts) pins.split = old.split;
+  if (pins.recompute.empty()) {
+    pins.recompute = keeps_cuts ? old.recompute : std::vector{std::ranges::max(old.recompute)};
+  }
+}
+
 // A flag that changes the plan's shape drops the stored choices that were made for the old shape.
 void fill_pins(Pins& pins, const Plan& plan, int gpus, bool same_gpus) {
+  if (!is_plain(plan.schedule) || !is_plain(pins.schedule.value_or(plan.schedule))) {
+    return fill_chunked_pins(pins, plan, same_gpus);
+  }
   const Pins old = pins_of(plan);
   fill(pins.schedule, old.schedule);
   const int stages =

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "core/cluster_file.h"
+#include "core/files.h"
 #include "core/limits.h"
 #include "core/quantity.h"
 #include "frameworks/framework.h"
@@ -46,6 +47,18 @@ int index(Value value) { return parse_int(value.text, value.flag, 0, limits::dim
 Bytes size(Value value) { return parse_bytes(value.text, value.flag); }
 Bandwidth rate(Value value) { return parse_bandwidth(value.text, value.flag); }
 std::string word(Value value) { return value.text; }
+
+void pin_schedule(Value value, Pins& pins) {
+  if (lowercase(value.text).ends_with(".csv")) {
+    pins.schedule = ScheduleKind::file;
+    pins.listed = {value.text, read_text_file(value.text)};
+    return;
+  }
+  pins.schedule = named<ScheduleKind>(value);
+  if (pins.schedule == ScheduleKind::file) {
+    throw InputError(value.flag, "no file is given", "name the file, as in --schedule order.csv");
+  }
+}
 
 std::vector<Flag> subject_flags() {
   return {
@@ -113,8 +126,11 @@ std::vector<Flag> pin_flags() {
            throw InputError(v.flag, "tensor parallelism is not modelled", "use --pp and --dp");
          }
        }},
-      {"Pins", "--schedule", "NAME", "1f1b or gpipe",
-       [](Value v, Request& r) { r.pins.schedule = named<ScheduleKind>(v); }},
+      {"Pins", "--schedule", "NAME",
+       "1f1b or gpipe; to simulate, also interleaved, zb-v, custom, FILE.csv and more",
+       [](Value v, Request& r) { pin_schedule(v, r.pins); }},
+      {"Pins", "--chunks", "N", "Stages on each rank, for a looped schedule (2)",
+       [](Value v, Request& r) { r.pins.chunks = positive(v, limits::layers); }},
       {"Pins", "--recompute", "LIST", "none or full: one value, or one a stage",
        [](Value v, Request& r) { r.pins.recompute = list_of(v, named<Recompute>); }},
       {"Pins", "--split", "LIST", "The first layer of each stage after the first",

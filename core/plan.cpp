@@ -1,5 +1,7 @@
 #include "core/plan.h"
 
+#include <set>
+
 namespace pipeplan {
 
 namespace {
@@ -31,7 +33,9 @@ std::vector<Recompute> Plan::recompute() const {
 
 std::vector<int> Plan::gpu_order() const {
   std::vector<int> order;
+  std::set<int> seen;
   for (int stage = 0; stage < stage_count(); ++stage) {
+    if (!is_plain(schedule) && !seen.insert(stages()[stage].gpus.front()).second) continue;
     for (const ReplicaGroup& group : groups) {
       const std::vector<int>& gpus = group.stages[stage].gpus;
       order.insert(order.end(), gpus.begin(), gpus.end());
@@ -41,13 +45,14 @@ std::vector<int> Plan::gpu_order() const {
 }
 
 Pins pins_of(const Plan& plan) {
-  return {.stages = plan.stage_count(),
+  return {.stages = plan.rank_count(),
           .replicas = plan.replicas(),
           .schedule = plan.schedule,
           .recompute = plan.recompute(),
           .swapped_blocks = plan.swapped_blocks(),
           .split = plan.split(),
-          .gpu_order = plan.gpu_order()};
+          .gpu_order = plan.gpu_order(),
+          .listed = plan.listed};
 }
 
 FlagValues flag_values(const Pins& pins) {
@@ -55,7 +60,12 @@ FlagValues flag_values(const Pins& pins) {
   if (pins.stages) flags.emplace_back("--pp", std::to_string(*pins.stages));
   if (pins.split && !pins.split->empty()) flags.emplace_back("--split", join(*pins.split, ","));
   if (pins.partition) flags.emplace_back("--partition", shell_word(*pins.partition));
-  if (pins.schedule) flags.emplace_back("--schedule", name_of(*pins.schedule));
+  if (pins.schedule) {
+    flags.emplace_back("--schedule", pins.schedule == ScheduleKind::file
+                                         ? shell_word(pins.listed.file)
+                                         : name_of(*pins.schedule));
+  }
+  if (pins.chunks) flags.emplace_back("--chunks", std::to_string(*pins.chunks));
   if (pins.replicas) flags.emplace_back("--dp", std::to_string(*pins.replicas));
   if (pins.gpu_order) flags.emplace_back("--order", join(*pins.gpu_order, ","));
   if (!pins.recompute.empty()) {
@@ -75,8 +85,8 @@ std::string command_words(const FlagValues& flags) {
 
 std::string flags_of(const Plan& plan) {
   Pins pins = pins_of(plan);
-  if (plan.stage_count() > 1) pins.stages.reset();
-  if (plan.stage_count() == 1) pins.schedule.reset();
+  if (plan.stage_count() > 1 && is_plain(plan.schedule)) pins.stages.reset();
+  if (plan.stage_count() == 1 && is_plain(plan.schedule)) pins.schedule.reset();
   if (plan.replicas() == 1) pins.replicas.reset();
   if (is_as_listed(plan.gpu_order())) pins.gpu_order.reset();
   if (plan.swapped_blocks() == 0) pins.swapped_blocks.reset();

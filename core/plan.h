@@ -45,23 +45,26 @@ struct ReplicaGroup {
 struct Plan {
   ScheduleKind schedule = ScheduleKind::one_f_one_b;
   std::vector<ReplicaGroup> groups;
+  ListedOrder listed;  // For the schedules `custom` and `file`.
 
   // Summaries. The stages are those of the first group.
   const std::vector<Stage>& stages() const { return groups.front().stages; }
   int stage_count() const { return static_cast<int>(stages().size()); }
+  // Of one replica. Stages that have the same GPUs are on one rank.
+  int rank_count() const { return static_cast<int>(gpu_order().size()) / replicas(); }
   int microbatches() const { return groups.front().microbatches; }
   int replicas() const;
   std::vector<int> split() const;
   std::vector<Recompute> recompute() const;  // One entry if all stages agree.
   int swapped_blocks() const { return stages().front().memory.swapped_blocks; }
 
-  // Every GPU by rank: all replicas of the first stage, then those of the second, and so on.
+  // Every GPU by rank: all replicas of the first stage, then those of the next rank, and so on.
   std::vector<int> gpu_order() const;
 };
 
 // The parts of a plan that the user has decided.
 struct Pins {
-  std::optional<int> stages;
+  std::optional<int> stages;  // In ranks, where a rank holds several.
   std::optional<int> replicas;
   std::optional<ScheduleKind> schedule;
   std::vector<Recompute> recompute;  // None, one for all stages, or one for each.
@@ -69,6 +72,8 @@ struct Pins {
   std::optional<std::vector<int>> split;
   std::optional<std::string> partition;
   std::optional<std::vector<int>> gpu_order;
+  std::optional<int> chunks;
+  ListedOrder listed;
 };
 
 // Pins that leave no choice but this plan.

@@ -70,6 +70,12 @@ Plan read_groups(const JsonView& file) {
     }
   }
   if (plan.groups.empty()) file.at("groups").fail("the plan has no group", use_flags);
+  if (plan.schedule == ScheduleKind::file) {
+    plan.listed.file = file.at("order").at("file").text();
+    for (const JsonView& row : file.at("order").at("rows").items()) {
+      plan.listed.csv += row.text() + "\n";
+    }
+  }
   const int layers = file.at("model").at("layers").integer(1, limits::layers);
   if (const int covered = plan.stages().back().end_layer; covered != layers) {
     file.at("groups").fail(
@@ -90,7 +96,7 @@ void check_summary(const JsonView& layout, const Plan& plan, const Job& job) {
   expect("split", join(plan.split()));
   expect("order", join(plan.gpu_order()));
   expect("tp", std::to_string(plan.stages().front().tensor_parallel));
-  expect("pp", std::to_string(plan.stage_count()));
+  expect("pp", std::to_string(plan.rank_count()));
   expect("dp", std::to_string(plan.replicas()));
   expect("micro_batch", std::to_string(job.micro_batch));
   expect("microbatches", std::to_string(plan.microbatches()));

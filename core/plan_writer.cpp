@@ -37,7 +37,7 @@ Json layout_json(const Plan& plan, const Job& job) {
   return {{"split", plan.split()},
           {"schedule", name_of(plan.schedule)},
           {"tp", plan.stages().front().tensor_parallel},
-          {"pp", plan.stage_count()},
+          {"pp", plan.rank_count()},
           {"dp", plan.replicas()},
           {"micro_batch", job.micro_batch},
           {"microbatches", plan.microbatches()},
@@ -185,6 +185,9 @@ std::string plan_json(const Answer& answer) {
   json["launch"] = answer.settings.launch;
   json["layers"] = layers_json(answer);
   json["groups"] = list_of(answer.outcome.plan.groups, group_json);
+  if (const ListedOrder& listed = answer.outcome.plan.listed; !listed.csv.empty()) {
+    json["order"] = {{"file", listed.file}, {"rows", split(trim(listed.csv), "\n")}};
+  }
   json["inputs"] = inputs_json(question);
   return json_text(json);
 }

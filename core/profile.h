@@ -52,6 +52,7 @@ struct ActivationMemory {
   Bytes output;              // All that crosses a cut after the layer,
   Bytes carried;             // of which this much also passes the next layer by.
   Bytes output_gradient;     // What comes back across that cut.
+  Bytes kept;                // From the input gradient to the weight gradient, if those run apart.
 };
 
 struct LayerCost {
@@ -59,8 +60,9 @@ struct LayerCost {
   Duration backward{};
   StateCost state;
   ActivationMemory memory;
-  Bytes swappable;  // Frozen weights that can wait in host memory,
-  Bytes pinned;     // and what they take there.
+  Bytes swappable;             // Frozen weights that can wait in host memory,
+  Bytes pinned;                // and what they take there.
+  Duration weight_gradient{};  // The part of the backward that can wait.
 };
 
 struct GpuProfile {

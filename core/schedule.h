@@ -1,19 +1,61 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "core/names.h"
 
 namespace pipeplan {
 
-enum class ScheduleKind { one_f_one_b, gpipe };
+enum class ScheduleKind {
+  one_f_one_b,
+  gpipe,
+  interleaved,
+  looped_bfs,
+  interleaved_zb,
+  zb_h1,
+  zb_h2,
+  zb_v,
+  dual_pipe_v,
+  custom,
+  file
+};
 
 inline const Names<ScheduleKind>& names_of(ScheduleKind /*tag*/) {
-  static const Names<ScheduleKind> names{{ScheduleKind::one_f_one_b, "1f1b"},
-                                         {ScheduleKind::gpipe, "gpipe"},
-                                         {ScheduleKind::gpipe, "afab"}};
+  using enum ScheduleKind;
+  static const Names<ScheduleKind> names{{one_f_one_b, "1f1b"},
+                                         {gpipe, "gpipe"},
+                                         {gpipe, "afab"},
+                                         {interleaved, "interleaved"},
+                                         {looped_bfs, "looped-bfs"},
+                                         {interleaved_zb, "interleaved-zb"},
+                                         {zb_h1, "zb-h1"},
+                                         {zb_h2, "zb-h2"},
+                                         {zb_v, "zb-v"},
+                                         {dual_pipe_v, "dualpipev"},
+                                         {custom, "custom"},
+                                         {file, "file"}};
   return names;
 }
+
+// One stage a rank, and whole backwards. The search and the executor know only these.
+inline bool is_plain(ScheduleKind kind) {
+  return kind == ScheduleKind::one_f_one_b || kind == ScheduleKind::gpipe;
+}
+
+// The stages on each rank, for a kind that leaves no choice.
+inline std::optional<int> fixed_chunks(ScheduleKind kind) {
+  using enum ScheduleKind;
+  if (kind == zb_v || kind == dual_pipe_v) return 2;
+  if (is_plain(kind) || kind == zb_h1 || kind == zb_h2 || kind == custom) return 1;
+  return std::nullopt;
+}
+
+// An order that is written out, in the notation of schedule/order_file.h.
+struct ListedOrder {
+  std::string file;  // Empty for a custom order.
+  std::string csv;
+};
 
 // A backward runs whole, or as its two parts.
 enum class Pass { forward, backward, input_gradient, weight_gradient };

@@ -18,7 +18,8 @@ struct StageTiming {
 
 struct StageMemory {
   MemoryUse resident;  // Held for the whole step.
-  MemoryUse saved;     // Held for each micro-batch in flight.
+  MemoryUse saved;     // Held for each micro-batch in flight,
+  MemoryUse kept;      // and instead, while only its weight gradients are left.
   // The most that each of these holds above `resident`. A pass's figure includes its own `saved`.
   MemoryUse forward;
   MemoryUse backward;

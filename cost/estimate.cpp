@@ -95,6 +95,7 @@ void add_layer(const Graph& graph, std::size_t index, const Work& work, const Jo
       return cost;
     };
     LayerCost cost{time(passes.forward), time(passes.backward), timed(own), passes.memory};
+    cost.weight_gradient = time(passes.weight_gradient);
     count_swappable(cost, parameters.own);
     GpuProfile& gpu = profile.by_gpu[entry.first];
     gpu.layers.push_back(cost);

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <set>
 
 namespace pipeplan {
 namespace {
@@ -105,6 +106,7 @@ class LayerTracer {
     for (OperatorId id = layer_.first; id < layer_.end; ++id) {
       append(work_.forward, footprint(id).forward);
     }
+    find_weight_gradients();
   }
 
   const LayerWork& work() const { return work_; }
@@ -135,6 +137,23 @@ class LayerTracer {
       for (const int input : footprint(id).saved_inputs) save(node(id).inputs[input], id);
       if (footprint(id).saves_output) save(node(id).outputs[0], id);
       work_.memory.saved += footprint(id).saved_private;
+    }
+  }
+
+  // Each needs its operator's input, which others may share, and its output's gradient.
+  void find_weight_gradients() {
+    const auto can_wait = [](const Kernel& kernel) {
+      const auto* product = std::get_if<MatmulKernel>(&kernel);
+      return product != nullptr && product->is_weight_gradient;
+    };
+    std::set<TensorId> inputs;
+    for (OperatorId id = layer_.first; id < layer_.end; ++id) {
+      const Footprint& step = footprint(id);
+      if (std::ranges::none_of(step.backward, can_wait)) continue;
+      std::ranges::copy_if(step.backward, std::back_inserter(work_.weight_gradient), can_wait);
+      const TensorId input = tensors_.storage[node(id).inputs[0]];
+      if (inputs.insert(input).second) work_.memory.kept += tensors_.bytes(input);
+      work_.memory.kept += step.outputs[0].bytes();
     }
   }
 

@@ -12,6 +12,7 @@ struct LayerWork {
   ActivationMemory memory;
   std::vector<Kernel> forward;
   std::vector<Kernel> backward;
+  std::vector<Kernel> weight_gradient;  // Those of `backward` that can wait.
 };
 
 // Walks each layer forwards and backwards as autograd would, freeing each tensor at its last use.

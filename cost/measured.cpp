@@ -31,6 +31,15 @@ std::vector<std::string> signatures_of(const JsonView& config, Job job) {
 }
 
 void take(const LayerMeasurement& measurement, const Question& question, LayerCost& cost) {
+  // The share of the backward that can wait is the measured one, or else the estimated one.
+  Duration part = cost.weight_gradient;
+  Duration whole = cost.backward;
+  if (measurement.input_gradient && measurement.weight_gradient) {
+    part = measurement.weight_gradient->median;
+    whole = part + measurement.input_gradient->median;
+  }
+  cost.weight_gradient = from_seconds(to_seconds(measurement.backward.median) * to_seconds(part) /
+                                      to_seconds(std::max(whole, Duration{1})));
   cost.forward = measurement.forward.median;
   cost.backward = measurement.backward.median;
   if (question.job.optimizer == Optimizer::adamw) {
@@ -43,7 +52,8 @@ void take(const LayerMeasurement& measurement, const Question& question, LayerCo
 }
 
 void scale(LayerCost& cost, double factor) {
-  for (Duration* time : {&cost.forward, &cost.backward, &cost.state.optimizer}) {
+  for (Duration* time :
+       {&cost.forward, &cost.backward, &cost.weight_gradient, &cost.state.optimizer}) {
     *time = from_seconds(to_seconds(*time) * factor);
   }
 }

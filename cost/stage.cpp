@@ -35,8 +35,10 @@ void StageBuilder::add_layer() {
   const LayerCost& layer = gpu_.layers[index];
   sum_.timing.forward += layer.forward;
   sum_.timing.backward += backward_of(index);
+  sum_.timing.weight_gradient += layer.weight_gradient;
+  sum_.memory.kept[MemoryKind::activations] += layer.memory.kept;
   add_state(layer.state);
-  if (gpu_.tied_copy) tie_ends(*gpu_.tied_copy);
+  if (gpu_.tied_copy && !setting_.holds_both_ends) tie_ends(*gpu_.tied_copy);
   add_activations(layer.memory, profile_.layers[index].role, recomputes(index));
 }
 

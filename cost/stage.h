@@ -11,6 +11,7 @@ struct StageSetting {
   Bandwidth host_link;
   MemoryChoice choice;
   bool replicated = false;
+  bool holds_both_ends = false;  // Its rank has the first layer and the last, in two stages.
 
   auto operator<=>(const StageSetting&) const = default;
 };

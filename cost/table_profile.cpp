@@ -63,7 +63,9 @@ LayerCost cost_of(const LayerRow& row, Bytes input, const Job& job) {
                      .inference_working = row.working,
                      .evaluation_working = {static_cast<std::int64_t>(evaluation)},
                      .output = row.output,
-                     .output_gradient = row.output}};
+                     .output_gradient = row.output,
+                     .kept = row.weight_grad_saved},
+          .weight_gradient = row.weight_grad};
 }
 
 }  // namespace

@@ -19,6 +19,7 @@ Framework native_framework() {
   Target target = pytorch_target();
   target.name = "native";
   target.is_executor = true;
+  target.schedules = {ScheduleKind::one_f_one_b, ScheduleKind::gpipe};
   target.implementations = direct_implementations(false);
   target.transfer = Transfer::overlapped;
   target.host_time_per_kernel = std::chrono::microseconds(6);

@@ -22,6 +22,10 @@ StoredPlan read_runnable(const JsonView& plan_file) {
                          ", not for pipeplan's own executor",
                      "plan again without --for and --operators");
   }
+  if (!is_plain(stored.plan.schedule)) {
+    throw InputError(place, "the executor cannot run " + name_of(stored.plan.schedule),
+                     "plan with 1f1b or gpipe");
+  }
   if (const std::optional<std::string> limit = beyond_executor(stored.job)) {
     throw InputError(place, *limit,
                      "plan again with AdamW, and fp32, bf16, fp16 or float8 weights");

@@ -149,7 +149,11 @@ Descriptor listen_for(Meeting& meeting) {
 RouteEnds route_to(const Meeting& meeting) {
   const addrinfo hints{.ai_socktype = SOCK_DGRAM};
   addrinfo* found = nullptr;
-  ::getaddrinfo(meeting.host.c_str(), std::to_string(meeting.port).c_str(), &hints, &found);
+  if (::getaddrinfo(meeting.host.c_str(), std::to_string(meeting.port).c_str(), &hints, &found) !=
+      0) {
+    throw InputError("--rendezvous", "this node does not know the name " + quote(meeting.host),
+                     "check it, or give the first node's address");
+  }
   const std::unique_ptr<addrinfo, decltype(&::freeaddrinfo)> owner(found, &::freeaddrinfo);
   for (; found != nullptr; found = found->ai_next) {
     // Connecting a datagram socket only looks the route up.

@@ -14,6 +14,7 @@ struct MatmulKernel {
   std::int64_t n = 0;
   std::int64_t k = 0;
   std::int64_t batch = 1;
+  bool is_weight_gradient = false;
 };
 
 struct AttentionKernel {

@@ -1,3 +1,3 @@
 pipeplan_library(planner USES simulator cost SOURCES
-  bounds.cpp closest.cpp cut_search.cpp layouts.cpp partitioners.cpp pins.cpp placement.cpp orders.cpp
+  any_schedule.cpp bounds.cpp closest.cpp cut_search.cpp layouts.cpp partitioners.cpp pins.cpp placement.cpp orders.cpp
   predict.cpp problem.cpp search.cpp stage_table.cpp)

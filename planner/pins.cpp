@@ -6,13 +6,18 @@
 #include <set>
 
 #include "core/limits.h"
+#include "planner/any_schedule.h"
 #include "planner/partitioners.h"
 #include "planner/placement.h"
 
 namespace pipeplan {
 namespace {
 
-void check_split(const std::vector<int>& split, int layers) {
+void check_split(const Pins& pins, int layers) {
+  if (pins.partition) {
+    throw InputError("--partition", "--split already gives the cuts", "use one of the two");
+  }
+  const std::vector<int>& split = pins.split.value();
   const std::string rule = fmt::format(
       "list the first layer of each stage after the first, rising, from 1 to {} "
       "(--layers lists them)",
@@ -149,17 +154,27 @@ InputError too_many_microbatches(int stages, int microbatches) {
           "lower it, or raise --micro-batch or --dp"};
 }
 
+void check_schedule(const Target& target, ScheduleKind kind) {
+  if (Target::allows(target.schedules, kind)) return;
+  throw InputError(
+      "--schedule", target.name + " cannot run " + name_of(kind),
+      "use " + join(name_list(target.schedules), " or ") + ", or simulate it --for ideal");
+}
+
 Pins checked_pins(const Problem& problem, Pins pins) {
   const Target& target = problem.target();
-  if (pins.schedule && !Target::allows(target.schedules, *pins.schedule)) {
-    throw InputError("--schedule", target.name + " cannot run " + name_of(*pins.schedule),
-                     "use " + join(name_list(target.schedules), " or "));
+  const ScheduleKind kind = pins.schedule.value_or(ScheduleKind::one_f_one_b);
+  check_schedule(target, kind);
+  if (!is_plain(kind)) {
+    throw InputError("--schedule", "the search covers only 1f1b and gpipe",
+                     "try " + name_of(kind) + " on a split of your own with `pipeplan simulate`");
+  }
+  if (pins.chunks.value_or(1) != 1) {
+    throw InputError("--chunks", name_of(kind) + " has one stage a rank",
+                     "simulate --schedule interleaved, or leave it out");
   }
   if (pins.split) {
-    if (pins.partition) {
-      throw InputError("--partition", "--split already gives the cuts", "use one of the two");
-    }
-    check_split(*pins.split, problem.layer_count());
+    check_split(pins, problem.layer_count());
     imply_stages(pins, static_cast<int>(pins.split->size()) + 1, "--split",
                  "give one cut fewer than --pp, or leave --pp out");
   }
@@ -182,8 +197,35 @@ Pins checked_pins(const Problem& problem, Pins pins) {
   return pins;
 }
 
+std::vector<int> split_as_given(const Problem& problem, const Pins& pins, int stages,
+                                std::vector<std::string>& assumptions) {
+  if (pins.split) {
+    check_split(pins, problem.layer_count());
+    return *pins.split;
+  }
+  const std::string& usual = problem.target().default_partition;
+  if (!pins.partition && stages > 1) assumptions.push_back("the " + usual + " split");
+  return nonempty_partition(problem, pins.partition.value_or(usual), stages);
+}
+
+std::vector<MemoryChoice> choices_as_given(const Problem& problem, const Pins& pins, int stages,
+                                           std::vector<std::string>& assumptions) {
+  std::vector<Recompute> settings = pins.recompute;
+  if (settings.empty()) {
+    settings = {problem.target().default_recompute};
+    assumptions.push_back("recomputation: " + name_of(settings[0]));
+  }
+  std::vector<MemoryChoice> choices;
+  choices.reserve(stages);
+  for (int stage = 0; stage < stages; ++stage) {
+    choices.push_back({settings[stage % settings.size()], pins.swapped_blocks.value_or(0)});
+  }
+  return choices;
+}
+
 Plan plan_as_given(const Problem& problem, Pins pins, std::vector<std::string>& assumptions) {
-  const Target& target = problem.target();
+  const ScheduleKind kind = pins.schedule.value_or(ScheduleKind::one_f_one_b);
+  if (!is_plain(kind)) return plan_with_any_schedule(problem, pins, assumptions);
   pins = checked_pins(problem, pins);
   const int replicas = pins.replicas.value_or(1);
   const int stages =
@@ -193,27 +235,14 @@ Plan plan_as_given(const Problem& problem, Pins pins, std::vector<std::string>& 
 
   if (!pins.stages) assumptions.push_back(counted(stages, "stage"));
   if (!pins.replicas && problem.gpu_count() >= 2 * stages) assumptions.emplace_back("1 replica");
-  if (!pins.split && !pins.partition && stages > 1) {
-    assumptions.push_back("the " + target.default_partition + " split");
-  }
+  const std::vector<int> split = split_as_given(problem, pins, stages, assumptions);
   if (!pins.schedule && stages > 1) assumptions.emplace_back("the 1f1b schedule");
-  if (pins.recompute.empty()) {
-    assumptions.push_back("recomputation: " + name_of(target.default_recompute));
-    pins.recompute = {target.default_recompute};
-  }
+  const std::vector<MemoryChoice> choices = choices_as_given(problem, pins, stages, assumptions);
 
   std::vector<int> listed(static_cast<std::size_t>(stages) * replicas);
   std::iota(listed.begin(), listed.end(), 0);
-  std::vector<MemoryChoice> choices;
-  choices.reserve(stages);
-  for (int stage = 0; stage < stages; ++stage) {
-    choices.push_back(
-        {pins.recompute[stage % pins.recompute.size()], pins.swapped_blocks.value_or(0)});
-  }
-  const std::string method = pins.partition.value_or(target.default_partition);
   return Placement(problem, pins.gpu_order.value_or(listed), stages)
-      .plan(pins.schedule.value_or(ScheduleKind::one_f_one_b), microbatches,
-            pins.split ? *pins.split : nonempty_partition(problem, method, stages), choices);
+      .plan(kind, microbatches, split, choices);
 }
 
 }  // namespace pipeplan

@@ -11,6 +11,13 @@ Pins checked_pins(const Problem& problem, Pins pins);
 // whatever is not pinned. `assumptions` gets a phrase for each default.
 Plan plan_as_given(const Problem& problem, Pins pins, std::vector<std::string>& assumptions);
 
+// Parts of those two.
+void check_schedule(const Target& target, ScheduleKind kind);
+std::vector<int> split_as_given(const Problem& problem, const Pins& pins, int stages,
+                                std::vector<std::string>& assumptions);
+std::vector<MemoryChoice> choices_as_given(const Problem& problem, const Pins& pins, int stages,
+                                           std::vector<std::string>& assumptions);
+
 // The most blocks that the target can keep on the host for this job, with one stage.
 int most_swapped_blocks(const Problem& problem);
 

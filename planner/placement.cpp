@@ -33,16 +33,20 @@ Placement::Placement(const Problem& problem, std::vector<int> order, int stages)
 }
 
 Plan Placement::plan(ScheduleKind schedule, int microbatches, const std::vector<int>& split,
-                     const std::vector<MemoryChoice>& choices) const {
-  ReplicaGroup blank{.microbatches = microbatches};
-  for (int stage = 0; stage < stages_; ++stage) {
-    blank.stages.push_back({.first_layer = stage == 0 ? 0 : split[stage - 1],
-                            .end_layer = stage == stages_ - 1 ? layers_ : split[stage],
-                            .memory = choices[stage]});
-  }
-  Plan plan{schedule, std::vector(groups_.size(), blank)};
-  for (int rank = 0; rank < std::ssize(order_); ++rank) {
-    plan.groups[group_of_[rank % replicas_]].stages[rank / replicas_].gpus.push_back(order_[rank]);
+                     const std::vector<MemoryChoice>& choices,
+                     const std::vector<int>& rank_of) const {
+  Plan plan{schedule, std::vector(groups_.size(), ReplicaGroup{.microbatches = microbatches})};
+  for (std::size_t stage = 0; stage <= split.size(); ++stage) {
+    for (ReplicaGroup& group : plan.groups) {
+      group.stages.push_back({.first_layer = stage == 0 ? 0 : split[stage - 1],
+                              .end_layer = stage == split.size() ? layers_ : split[stage],
+                              .memory = choices[stage]});
+    }
+    const std::size_t rank = rank_of.empty() ? stage : rank_of[stage];
+    for (int replica = 0; replica < replicas_; ++replica) {
+      plan.groups[group_of_[replica]].stages[stage].gpus.push_back(
+          order_[rank * replicas_ + replica]);
+    }
   }
   return plan;
 }

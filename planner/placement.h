@@ -28,8 +28,9 @@ class Placement {
   // The host memory that each GPU can have, on the most crowded node.
   Bytes host_share() const { return host_share_; }
 
+  // By default each stage is on the rank of its own number.
   Plan plan(ScheduleKind schedule, int microbatches, const std::vector<int>& split,
-            const std::vector<MemoryChoice>& choices) const;
+            const std::vector<MemoryChoice>& choices, const std::vector<int>& rank_of = {}) const;
 
  private:
   std::vector<int> order_;

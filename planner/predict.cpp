@@ -1,5 +1,6 @@
 #include "planner/predict.h"
 
+#include "schedule/checker.h"
 #include "schedule/generators.h"
 #include "schedule/lowering.h"
 #include "simulator/ledger.h"
@@ -7,12 +8,34 @@
 namespace pipeplan {
 namespace {
 
-DevicePrediction predict_device(const StageCost& cost, const std::vector<Instruction>& program,
+// One replica, standing for its group.
+struct Simulated {
+  Pipeline pipeline;
+  std::vector<StageMemory> memories;  // By stage.
+};
+
+Simulated prepare(const Problem& problem, const Plan& plan, const std::vector<int>& gpu_of_stage) {
+  const Cluster& cluster = problem.cluster();
+  Simulated replica{{.tied_link = cluster.link(gpu_of_stage.front(), gpu_of_stage.back())}};
+  for (int index = 0; index < plan.stage_count(); ++index) {
+    const Stage& stage = plan.stages()[index];
+    const int gpu = gpu_of_stage[index];
+    StageSetting setting = problem.setting(problem.kind_of[gpu], stage.memory, plan.replicas() > 1);
+    setting.holds_both_ends = plan.stage_count() > 1 && gpu_of_stage.front() == gpu_of_stage.back();
+    const StageCost cost =
+        stage_cost(problem.question, problem.profile, setting, stage.first_layer, stage.end_layer);
+    replica.pipeline.stages.push_back(cost.timing);
+    replica.memories.push_back(cost.memory);
+    if (index > 0) replica.pipeline.links.push_back(cluster.link(gpu_of_stage[index - 1], gpu));
+  }
+  return replica;
+}
+
+DevicePrediction predict_device(const Simulated& replica, const std::vector<Instruction>& program,
                                 const std::vector<Span>& spans) {
-  const MemoryPeaks peaks = trace_memory(program, cost.memory);
-  DevicePrediction device{.in_flight = peaks.in_flight,
-                          .forward = cost.timing.forward,
-                          .backward = cost.timing.backward};
+  const MemoryPeaks peaks = trace_memory(program, replica.memories);
+  DevicePrediction device{.stage = std::ranges::min(program, {}, &Instruction::stage).stage,
+                          .in_flight = peaks.in_flight};
   for (const auto& [phase, use] : peaks.by_phase) {
     device.phase_peaks[phase] = use.total();
     if (use.total() > device.peak.total()) {
@@ -22,9 +45,12 @@ DevicePrediction predict_device(const StageCost& cost, const std::vector<Instruc
   }
   for (const Span& span : spans) {
     const Step step = span.instruction.step;
-    if (step == Step::forward || step == Step::backward || step == Step::optimizer) {
+    if (step <= Step::weight_gradient || step == Step::optimizer) {
       device.busy += span.end - span.start;
     }
+    if (step != Step::optimizer) continue;
+    device.forward += replica.pipeline.stages[span.instruction.stage].forward;
+    device.backward += replica.pipeline.stages[span.instruction.stage].backward;
   }
   return device;
 }
@@ -44,47 +70,45 @@ Deployment deploy(const Placement& placement, const Program& program, Transfer t
 }
 
 Outcome predict(const Problem& problem, const Plan& plan, Trace* timeline) {
-  const int stages = plan.stage_count();
+  const int ranks = plan.rank_count();
   const std::vector<int> order = plan.gpu_order();
-  const Placement placement(problem, order, stages);
+  const Placement placement(problem, order, ranks);
   const int replicas = placement.replicas();
   const Transfer transfer = problem.target().transfer;
-  const Program program =
-      lower(make_schedule(plan.schedule, stages, plan.microbatches()), transfer);
+  const Schedule schedule = schedule_of(plan);
+  const std::vector<int> rank_of = ranks_of_stages(schedule);
+  const Program program = lower(schedule, transfer);
 
-  Deployment deployment = deploy(placement, program, transfer);
-  std::vector<StageCost> costs;  // In the order of the trace's ranks.
-  for (std::size_t group = 0; group < placement.groups().size(); ++group) {
-    for (int index = 0; index < stages; ++index) {
-      const Stage& stage = plan.stages()[index];
-      const int kind = placement.groups()[group].kinds[index];
-      costs.push_back(stage_cost(problem.question, problem.profile,
-                                 problem.setting(kind, stage.memory, replicas > 1),
-                                 stage.first_layer, stage.end_layer));
-      deployment.pipelines[group].stages[index] = costs.back().timing;
-    }
+  Deployment deployment{.replicas = replicas, .transfer = transfer};
+  for (const int rank : rank_of) deployment.rings.push_back(placement.rings()[rank]);
+  std::vector<Simulated> groups;
+  for (int replica = 0; replica < replicas; ++replica) {
+    if (placement.group_of(replica) < std::ssize(groups)) continue;
+    std::vector<int> gpu_of_stage = rank_of;
+    for (int& entry : gpu_of_stage) entry = order[entry * replicas + replica];
+    groups.push_back(prepare(problem, plan, gpu_of_stage));
+    deployment.pipelines.emplace_back(groups.back().pipeline).program = &program;
   }
   const Trace trace = simulate(deployment);
   std::vector<DevicePrediction> simulated;
-  simulated.reserve(costs.size());
-  for (std::size_t rank = 0; rank < costs.size(); ++rank) {
+  simulated.reserve(trace.by_rank.size());
+  for (std::size_t rank = 0; rank < trace.by_rank.size(); ++rank) {
     simulated.push_back(
-        predict_device(costs[rank], program.by_rank[rank % stages], trace.by_rank[rank]));
+        predict_device(groups[rank / ranks], program.by_rank[rank % ranks], trace.by_rank[rank]));
   }
 
   Prediction prediction{.step = trace.step};
   if (timeline != nullptr) *timeline = {trace.step};
   std::map<int, Bytes> host_peaks;
   for (int rank = 0; rank < std::ssize(order); ++rank) {
-    const int stage = rank / replicas;
-    const int like = placement.group_of(rank % replicas) * stages + stage;
+    const int group = placement.group_of(rank % replicas);
+    const int like = group * ranks + rank / replicas;
     DevicePrediction& device = prediction.devices.emplace_back(simulated[like]);
     if (timeline != nullptr) timeline->by_rank.push_back(trace.by_rank[like]);
     device.gpu = order[rank];
-    device.stage = stage;
     device.replica = rank % replicas;
     device.limit = problem.kinds[problem.kind_of[device.gpu]].limit;
-    if (const Bytes host = costs[like].memory.host; host > Bytes{}) {
+    if (const Bytes host = groups[group].memories[device.stage].host; host > Bytes{}) {
       host_peaks[problem.cluster().gpus[device.gpu].node] += host;
     }
   }

@@ -32,15 +32,26 @@ std::vector<Line> lines_of(const Answer& answer) {
 Row stage_row(const Answer& answer, const Line& line, Bytes scale) {
   constexpr int bar_width = 30;
   const DevicePrediction& device = *line.device;
-  const Stage& stage = answer.outcome.plan.stages()[device.stage];
+  const std::vector<Stage>& stages = answer.outcome.plan.stages();
+  std::vector<int> numbers;
+  std::vector<std::string> layers;
+  std::vector<std::string> recompute;
+  for (int index = device.stage; index < std::ssize(stages); ++index) {
+    const Stage& stage = stages[index];
+    if (stage.gpus.front() != stages[device.stage].gpus.front()) continue;
+    const int last = stage.end_layer - 1;
+    numbers.push_back(index);
+    layers.push_back(last == stage.first_layer ? std::to_string(last)
+                                               : fmt::format("{}-{}", stage.first_layer, last));
+    recompute.push_back(name_of(stage.memory.recompute));
+  }
+  if (std::ranges::count(recompute, recompute[0]) == std::ssize(recompute)) recompute.resize(1);
   const std::string type = printable(answer.question.cluster.gpus[device.gpu].type);
-  const int last = stage.end_layer - 1;
-  return {std::to_string(device.stage),
+  return {join(numbers, ","),
           line.gpus.size() <= 2 ? join(line.gpus, ",") + ": " + type
                                 : fmt::format("{} x {}", line.gpus.size(), type),
-          last == stage.first_layer ? std::to_string(last)
-                                    : fmt::format("{}-{}", stage.first_layer, last),
-          name_of(stage.memory.recompute),
+          join(layers),
+          join(recompute),
           std::to_string(device.in_flight),
           format_bytes(device.peak.total()),
           format_bytes(device.limit),

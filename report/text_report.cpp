@@ -88,6 +88,9 @@ class TextReport {
     std::string text = plan_.stage_count() == 1 ? "no pipeline"
                                                 : counted(plan_.stage_count(), "stage") +
                                                       cuts_at(plan_.split(), ", split at ");
+    if (plan_.rank_count() < plan_.stage_count()) {
+      text += ", on " + counted(plan_.rank_count(), "rank");
+    }
     if (plan_.replicas() > 1) text += ", " + counted(plan_.replicas(), "replica");
     if (plan_.swapped_blocks() > 0) {
       text += ", " + counted(plan_.swapped_blocks(), "block") + " swapped";
@@ -166,7 +169,7 @@ class TextReport {
   }
 
   std::string remedies() const {
-    if (prediction_.fits()) return "";
+    if (prediction_.fits() || !is_plain(plan_.schedule)) return "";
     if (answer_.remedies.empty()) return "None of the usual changes makes it fit.\n";
     std::vector<Row> rows;
     bool changes_training = false;

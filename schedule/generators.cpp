@@ -1,12 +1,13 @@
 #include "schedule/generators.h"
 
+#include "schedule/looped.h"
+#include "schedule/order_file.h"
+#include "schedule/v_shaped.h"
+
 namespace pipeplan {
+namespace {
 
-int in_flight(ScheduleKind kind, int stages, int microbatches, int stage) {
-  return kind == ScheduleKind::gpipe ? microbatches : std::min(stages - stage, microbatches);
-}
-
-Schedule make_schedule(ScheduleKind kind, int stages, int microbatches) {
+Schedule plain_schedule(ScheduleKind kind, int stages, int microbatches) {
   Schedule schedule;
   for (int stage = 0; stage < stages; ++stage) {
     const int warm_up = in_flight(kind, stages, microbatches, stage);
@@ -21,6 +22,44 @@ Schedule make_schedule(ScheduleKind kind, int stages, int microbatches) {
     for (int i = steady; i < microbatches; ++i) order.push_back({Pass::backward, stage, i});
   }
   return schedule;
+}
+
+}  // namespace
+
+int in_flight(ScheduleKind kind, int stages, int microbatches, int stage) {
+  return kind == ScheduleKind::gpipe ? microbatches : std::min(stages - stage, microbatches);
+}
+
+Schedule make_schedule(ScheduleKind kind, int ranks, int microbatches, int chunks) {
+  switch (kind) {
+    case ScheduleKind::one_f_one_b:
+    case ScheduleKind::gpipe:
+      return plain_schedule(kind, ranks, microbatches);
+    case ScheduleKind::interleaved:
+      return interleaved_1f1b(ranks, chunks, microbatches);
+    case ScheduleKind::looped_bfs:
+      return looped_breadth_first(ranks, chunks, microbatches);
+    case ScheduleKind::interleaved_zb:
+      return interleaved_zero_bubble(ranks, chunks, microbatches);
+    case ScheduleKind::zb_h1:
+      return zero_bubble_h1(ranks, microbatches);
+    case ScheduleKind::zb_h2:
+      return zero_bubble_h2(ranks, microbatches);
+    case ScheduleKind::zb_v:
+      return zero_bubble_v(ranks, microbatches);
+    case ScheduleKind::dual_pipe_v:
+      return dual_pipe_v(ranks, microbatches);
+    case ScheduleKind::custom:
+    case ScheduleKind::file:
+      break;
+  }
+  throw std::invalid_argument(name_of(kind) + " orders are not generated from their size");
+}
+
+Schedule schedule_of(const Plan& plan) {
+  if (!plan.listed.csv.empty()) return parse_order(plan.listed.csv, plan.listed.file);
+  const int ranks = plan.rank_count();
+  return make_schedule(plan.schedule, ranks, plan.microbatches(), plan.stage_count() / ranks);
 }
 
 }  // namespace pipeplan

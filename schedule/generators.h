@@ -1,13 +1,17 @@
 #pragma once
 
-#include "core/schedule.h"
+#include "core/plan.h"
 
 namespace pipeplan {
 
-// One stage a rank. With a single stage, 1F1B is plain gradient accumulation.
-Schedule make_schedule(ScheduleKind kind, int stages, int microbatches);
+// Any kind but `custom` and `file`. `chunks` is for those that leave it open. With a single stage,
+// 1F1B is plain gradient accumulation.
+Schedule make_schedule(ScheduleKind kind, int ranks, int microbatches, int chunks = 1);
 
-// The forwards that a stage runs before its first backward, which is the most that it ever holds.
+Schedule schedule_of(const Plan& plan);
+
+// The forwards that a stage of a plain schedule runs before its first backward: the most that it
+// holds.
 int in_flight(ScheduleKind kind, int stages, int microbatches, int stage);
 
 }  // namespace pipeplan

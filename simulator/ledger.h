@@ -13,7 +13,7 @@ struct MemoryPeaks {
   int in_flight = 0;
 };
 
-// Follows a rank's allocations and releases through its program.
-MemoryPeaks trace_memory(std::span<const Instruction> program, const StageMemory& memory);
+// Follows a rank's allocations and releases through its program. `stages` are the whole pipeline's.
+MemoryPeaks trace_memory(std::span<const Instruction> program, std::span<const StageMemory> stages);
 
 }  // namespace pipeplan

@@ -25,4 +25,4 @@ pipeplan_tests(probe probe/probe_test.cpp)
 pipeplan_tests(report report/report_test.cpp)
 pipeplan_tests(cli
   cli/answers_test.cpp cli/bad_input_test.cpp cli/plan_file_test.cpp cli/real_cases_test.cpp
-  cli/run.cpp)
+  cli/run.cpp cli/schedules_test.cpp)

@@ -32,7 +32,7 @@ class LinearCall {
     if (input_gradient) result_.backward.emplace_back(MatmulKernel{rows_, from, to, experts_});
     if (!weight_gradient) return;
     const Bytes gradient = storage_bytes(input_.dtype, experts_ * from * to);
-    result_.backward.emplace_back(MatmulKernel{to, from, rows_, experts_});
+    result_.backward.emplace_back(MatmulKernel{to, from, rows_, experts_, true});
     if (call_.is_direct()) {
       result_.backward.emplace_back(MemoryKernels{gradient, 0});
       return;
