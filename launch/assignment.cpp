@@ -67,8 +67,7 @@ Assignment::Assignment(const JsonView& plan_file)
   }
   const bool trains_tied = graph.layers.back().info.tied_parameters > 0 && !stored.job.lora;
   map = map_ranks(plan, boundaries, trains_tied);
-  program = lower(make_schedule(plan.schedule, plan.stage_count(), plan.microbatches()),
-                  Transfer::overlapped);
+  program = lower(schedule_of(plan), Transfer::overlapped);
   if (const std::optional<std::string> waits = find_deadlock(program)) {
     throw InputError(plan_file.place(), "the schedule could deadlock: " + *waits,
                      "plan with another --schedule");

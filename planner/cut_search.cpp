@@ -4,6 +4,22 @@
 #include "schedule/lowering.h"
 
 namespace pipeplan {
+namespace {
+
+// The placement's pipelines and links, with the stages' timings left to be filled in.
+Deployment deploy(const Placement& placement, const Program& program, Transfer transfer) {
+  Deployment deployment{
+      .replicas = placement.replicas(), .rings = placement.rings(), .transfer = transfer};
+  for (const Placement::Group& group : placement.groups()) {
+    deployment.pipelines.push_back({.program = &program,
+                                    .stages = std::vector<StageTiming>(group.kinds.size()),
+                                    .links = group.links,
+                                    .tied_link = group.tied_link});
+  }
+  return deployment;
+}
+
+}  // namespace
 
 CutSearch::CutSearch(const Problem& problem, const Layout& layout, int preference,
                      StageTable& table, Budget& budget, Incumbent& incumbent)

@@ -57,18 +57,6 @@ DevicePrediction predict_device(const Simulated& replica, const std::vector<Inst
 
 }  // namespace
 
-Deployment deploy(const Placement& placement, const Program& program, Transfer transfer) {
-  Deployment deployment{
-      .replicas = placement.replicas(), .rings = placement.rings(), .transfer = transfer};
-  for (const Placement::Group& group : placement.groups()) {
-    deployment.pipelines.push_back({.program = &program,
-                                    .stages = std::vector<StageTiming>(group.kinds.size()),
-                                    .links = group.links,
-                                    .tied_link = group.tied_link});
-  }
-  return deployment;
-}
-
 Outcome predict(const Problem& problem, const Plan& plan, Trace* timeline) {
   const int ranks = plan.rank_count();
   const std::vector<int> order = plan.gpu_order();
