@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,12 +10,14 @@
 #include <csignal>
 #include <cstring>
 #include <filesystem>
+#include <optional>
 #include <random>
 
 #include "core/descriptor.h"
 #include "core/error.h"
 #include "core/limits.h"
 #include "core/quantity.h"
+#include "core/staged_file.h"
 #include "core/text.h"
 
 namespace pipeplan {
@@ -83,35 +84,12 @@ void check_writable(const std::string& path) {
 }
 
 void write_file_atomically(const std::string& path, std::string_view text) {
-  struct stat existing {};
-  const bool exists = ::stat(path.c_str(), &existing) == 0;
-  if (exists && !S_ISREG(existing.st_mode)) {
-    // A pipe or a device cannot be replaced, only written to.
-    const Descriptor stream(path, O_WRONLY);
-    if (!stream.is_open() || !stream.write(text)) refuse_write(path, errno);
-    return;
-  }
-  if (exists && ::access(path.c_str(), W_OK) != 0) refuse_write(path, errno);
-
-  std::error_code unresolved;
-  const std::filesystem::path target = std::filesystem::weakly_canonical(path, unresolved);
-  if (unresolved) refuse_write(path, unresolved.value());
-  const std::string temporary =
-      target.parent_path() / fmt::format(".pipeplan-{:08x}.tmp", std::random_device{}());
-
-  const DeferredSignals deferred;
-  const Descriptor file(temporary, O_WRONLY | O_CREAT | O_EXCL);
-  if (!file.is_open()) refuse_write(path, errno);
-  if (exists) ::fchmod(file.number(), existing.st_mode & 0777);
-  if (!file.write(text) || ::fsync(file.number()) != 0 ||
-      ::rename(temporary.c_str(), target.c_str()) != 0) {
-    const int error = errno;
-    ::unlink(temporary.c_str());
-    refuse_write(path, error);
-  }
-  // So that the new name outlasts a power cut.
-  const Descriptor folder(target.parent_path(), O_RDONLY);
-  if (folder.is_open()) ::fsync(folder.number());
+  // A pipe may wait for its reader, and Ctrl-C must be able to end that.
+  std::optional<DeferredSignals> deferred;
+  if (std::error_code absent; !std::filesystem::is_other(path, absent)) deferred.emplace();
+  StagedFile file(path, fmt::format(".pipeplan-{:08x}.tmp", std::random_device{}()));
+  file.write(text);
+  file.commit();
 }
 
 std::string save_backup(const std::string& path) {

@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/files.h"
+#include "core/staged_file.h"
 #include "core/stored.h"
 #include "store/model_folder.h"
 
@@ -19,8 +20,6 @@ constexpr const char* marker = ".pipeplan-run";
 constexpr std::size_t checkpoints_kept = 2;
 
 Format checkpoint_format() { return {"pipeplan/checkpoint", 1, "checkpoint", "pipeplan run"}; }
-
-void sync_folder(const fs::path& folder) { ::fsync(Descriptor(folder, O_RDONLY).number()); }
 
 void make_folder(const fs::path& folder) {
   std::error_code error;

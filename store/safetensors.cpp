@@ -10,7 +10,7 @@
 #include "core/descriptor.h"
 #include "core/files.h"
 #include "core/json_view.h"
-#include "store/staged_file.h"
+#include "core/staged_file.h"
 
 namespace pipeplan {
 namespace {
@@ -103,7 +103,8 @@ void write_tensors(const std::string& path, const std::vector<TensorToWrite>& te
   const std::uint64_t length = text.size();
   text.insert(0, reinterpret_cast<const char*>(&length), sizeof length);
 
-  StagedFile file(path);
+  // A fixed name, so that the next attempt overwrites what a killed process left.
+  StagedFile file(path, std::filesystem::path(path).filename().string() + ".partial");
   file.write(text);
   for (const TensorToWrite& tensor : tensors) {
     std::vector<char> bytes(size_of(tensor));

@@ -1,4 +1,4 @@
-#include "store/staged_file.h"
+#include "core/staged_file.h"
 
 #include <sys/stat.h>
 
@@ -9,7 +9,7 @@
 
 namespace pipeplan {
 
-StagedFile::StagedFile(const std::string& path) : path_(path) {
+StagedFile::StagedFile(const std::string& path, const std::string& temporary_name) : path_(path) {
   struct stat existing {};
   const bool exists = ::stat(path.c_str(), &existing) == 0;
   if (exists && !S_ISREG(existing.st_mode)) {
@@ -19,9 +19,9 @@ StagedFile::StagedFile(const std::string& path) : path_(path) {
   }
   check_writable(path);
   std::error_code unresolved;
-  target_ = std::filesystem::weakly_canonical(path, unresolved);
+  target_ = std::filesystem::weakly_canonical(std::filesystem::absolute(path), unresolved);
   if (unresolved) refuse_write(path, unresolved.value());
-  partial_ = target_ + ".partial";
+  partial_ = std::filesystem::path(target_).replace_filename(temporary_name);
   file_ = Descriptor(partial_, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW);
   if (!file_.is_open()) refuse_write(path, errno);
   if (exists) ::fchmod(file_.number(), existing.st_mode & 0777);
@@ -41,6 +41,12 @@ void StagedFile::commit() {
   if (::fsync(file_.number()) != 0 && errno != EINVAL) refuse_write(path_, errno);
   if (::rename(partial_.c_str(), target_.c_str()) != 0) refuse_write(path_, errno);
   partial_.clear();
+  sync_folder(std::filesystem::path(target_).parent_path());
+}
+
+void sync_folder(const std::string& folder) {
+  const Descriptor opened(folder, O_RDONLY);
+  if (opened.is_open()) ::fsync(opened.number());
 }
 
 }  // namespace pipeplan

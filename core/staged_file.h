@@ -7,11 +7,11 @@
 
 namespace pipeplan {
 
-// A file that is written in pieces as PATH.partial, and replaces PATH only once it is whole. If the
-// process is killed before that, the next attempt overwrites what is left.
+// A file that is written in pieces under a temporary name beside it, and replaces `path` only once
+// it is whole. A pipe or a device cannot be replaced, and is written to directly.
 class StagedFile {
  public:
-  explicit StagedFile(const std::string& path);
+  StagedFile(const std::string& path, const std::string& temporary_name);
   StagedFile(const StagedFile&) = delete;
   StagedFile& operator=(const StagedFile&) = delete;
   ~StagedFile();
@@ -25,5 +25,8 @@ class StagedFile {
   std::string partial_;  // Empty for a pipe or a device, and once committed.
   Descriptor file_;
 };
+
+// So that the names in it outlast a power cut.
+void sync_folder(const std::string& folder);
 
 }  // namespace pipeplan
