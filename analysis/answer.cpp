@@ -71,26 +71,33 @@ std::optional<Plan> faster_baseline(const Pins& pins, const Answer& answer) {
   return best == &answer.outcome ? std::nullopt : std::optional(best->plan);
 }
 
+// Best first; if nothing fits, the closest alone.
+std::vector<Plan> plans_to_show(const Problem& problem, const Pins& pins,
+                                const SearchResult& result, std::int64_t work,
+                                const Supervision& supervision) {
+  if (!result.best) {
+    const Plan closest = closest_plan(problem, pins, supervision.is_stopped() ? 0 : work / 20);
+    return {in_pinned_order(problem, pins, closest)};
+  }
+  if (result.status != Status::optimal || supervision.is_stopped()) {
+    return finished_plans(problem, pins, *result.best, result.runners_up);
+  }
+  const Plan best = optimum_of_any_listing(problem, pins, *result.best, work, supervision);
+  std::vector<Plan> plans = finished_plans(problem, pins, best, result.runners_up);
+  if (const auto recut = best_with_its_strategies(problem, pins, plans[0], work, supervision)) {
+    plans.insert(plans.begin(), *recut);
+  }
+  return plans;
+}
+
 Answer search_answer(const Request& request, const Resolved& resolved,
                      const Supervision& supervision) {
   const Problem asked(resolved.question);
   Pins pins = checked_pins(asked, resolved.pins);
   const std::int64_t work = default_budget * request.effort;
-  SearchResult result = search(asked, pins, work, supervision);
+  const SearchResult result = search(asked, pins, work, supervision);
+  std::vector<Plan> plans = plans_to_show(asked, pins, result, work, supervision);
   const bool was_stopped = supervision.is_stopped();
-  if (result.best && result.status == Status::optimal && !was_stopped) {
-    result.best = optimum_of_any_listing(asked, pins, *result.best, work);
-  }
-  std::vector<Plan> plans =
-      result.best ? finished_plans(asked, pins, *result.best, result.runners_up)
-                  : std::vector{in_pinned_order(
-                        asked, pins, closest_plan(asked, pins, was_stopped ? 0 : work / 20))};
-
-  if (result.status == Status::optimal && !was_stopped) {
-    if (const std::optional<Plan> recut = best_with_its_strategies(asked, pins, plans[0], work)) {
-      plans.insert(plans.begin(), *recut);
-    }
-  }
 
   const int size = plans[0].micro_batch;
   const Problem problem =

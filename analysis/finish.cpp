@@ -6,7 +6,6 @@
 #include "planner/custom_order.h"
 #include "planner/predict.h"
 #include "planner/rules.h"
-#include "planner/search.h"
 
 namespace pipeplan {
 namespace {
@@ -84,7 +83,7 @@ std::vector<Plan> finished_plans(const Problem& problem, const Pins& pins, const
 }
 
 std::optional<Plan> best_with_its_strategies(const Problem& problem, Pins pins, const Plan& plan,
-                                             std::int64_t work) {
+                                             std::int64_t work, const Supervision& supervision) {
   const Sharding& sharding = plan.stages().front().sharding;
   if (pins.strategies || sharding.chosen.empty()) return std::nullopt;
   pins.strategies = sharding.chosen;
@@ -92,7 +91,7 @@ std::optional<Plan> best_with_its_strategies(const Problem& problem, Pins pins, 
   pins.sequence = sharding.sequence;
   pins.context = sharding.context;
   pins.expert = sharding.expert;
-  const std::optional<Plan> best = search(problem, pins, work).best;
+  const std::optional<Plan> best = search(problem, pins, work, supervision).best;
   if (!best) return std::nullopt;
   const Plan finished = finished_plans(problem, pins, *best, {}).front();
   const bool is_faster =

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "planner/problem.h"
+#include "planner/search.h"
 
 // What is done to a search's plans before they are shown.
 namespace pipeplan {
@@ -17,6 +17,6 @@ Plan in_pinned_order(const Problem& problem, const Pins& pins, const Plan& plan)
 // Searched strategies move the best cuts and places. None if the plan has none, or is still the
 // best.
 std::optional<Plan> best_with_its_strategies(const Problem& problem, Pins pins, const Plan& plan,
-                                             std::int64_t work);
+                                             std::int64_t work, const Supervision& supervision);
 
 }  // namespace pipeplan

@@ -43,7 +43,7 @@ Cluster listed_as(const Cluster& cluster, const std::vector<int>& order) {
 }  // namespace
 
 Plan optimum_of_any_listing(const Problem& problem, const Pins& pins, const Plan& optimum,
-                            std::int64_t work) {
+                            std::int64_t work, const Supervision& supervision) {
   const bool may_gain = problem.target().is_executor && !pins.strategies && !pins.gpu_order &&
                         optimum.tensor() != std::vector{1};
   if (!may_gain) return optimum;
@@ -52,7 +52,7 @@ Plan optimum_of_any_listing(const Problem& problem, const Pins& pins, const Plan
 
   Question sorted = problem.question;
   sorted.cluster = listed_as(problem.cluster(), order);
-  std::optional<Plan> again = search(Problem(std::move(sorted)), pins, work).best;
+  std::optional<Plan> again = search(Problem(std::move(sorted)), pins, work, supervision).best;
   if (!again) return optimum;
   for (ReplicaGroup& group : again->groups) {
     for (Stage& stage : group.stages) {
