@@ -64,7 +64,7 @@ TokenFile::TokenFile(const std::string& path, std::int64_t vocabulary)
 void TokenFile::read_npy_header() {
   const std::size_t start = bytes_.size() > 6 && bytes_[6] == 1 ? 10 : 12;
   std::uint32_t length = 0;
-  if (bytes_.size() > start) std::memcpy(&length, bytes_.data() + 8, start - 8);
+  if (bytes_.size() >= start) std::memcpy(&length, bytes_.data() + 8, start - 8);
   // Only an array of records needs a longer header.
   if (bytes_.size() < start + length || length > 0xffff) {
     throw InputError(path_, "the file is cut short, or its header is damaged", how_to_write);

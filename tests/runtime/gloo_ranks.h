@@ -12,6 +12,10 @@
 
 namespace pipeplan::testing {
 
+// torch's flight recorder notes a new group without a lock, so ranks that share a process would
+// race in it.
+inline const int flight_recorder_off = ::setenv("TORCH_FR_BUFFER_SIZE", "0", 1);
+
 // A thread for each device of a mesh, joined to the others by Gloo over loopback.
 class GlooRanks {
  public:
