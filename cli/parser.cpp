@@ -4,8 +4,7 @@
 #include <filesystem>
 
 #include "cli/command_table.h"
-#include "configs/config_file.h"
-#include "configs/import.h"
+#include "cli/kept_inputs.h"
 
 namespace pipeplan {
 namespace {
@@ -41,39 +40,6 @@ void refuse_extras(const CLI::App& app) {
   }
   throw InputError(chosen.front()->get_name(), quote(extra) + " belongs to no flag",
                    "write a list with commas and no spaces, and quote a value that has a space");
-}
-
-// A plan may replace the plan that it started from, and a profile one that it merges in. Nothing
-// else that the user gave is written over.
-void keep_inputs(const std::string& command, const Arguments& arguments) {
-  std::vector<std::string> inputs{arguments.graph, arguments.plan};
-  for (const auto* list : {&arguments.tables, &arguments.candidates, &arguments.captures}) {
-    inputs.insert(inputs.end(), list->begin(), list->end());
-  }
-  if (command != "profile") {
-    inputs.insert(inputs.end(), arguments.profiles.begin(), arguments.profiles.end());
-  }
-  for (const char* flag : {"--from", "--model", "--cluster", "--prices", "--schedule", "--data"}) {
-    inputs.push_back(arguments.value(flag).value_or(""));
-  }
-  if (const auto model = arguments.value("--model")) inputs.push_back(*model + "/config.json");
-  // A config may name another, such as its dataset's.
-  if (arguments.has("--from") && syntax_of(arguments.output) == Syntax::toml) {
-    inputs.push_back(arguments.output);
-  }
-  if (command != "calibrate") inputs.push_back(arguments.value("--calibration").value_or(""));
-
-  const bool writes_plan = command == "plan" || command == "simulate" || command == "validate";
-  for (const auto& [flag, output] : {std::pair("-o", arguments.output),
-                                     std::pair("--dot", arguments.value("--dot").value_or(""))}) {
-    for (const std::string& input : inputs) {
-      if (std::error_code absent; std::filesystem::equivalent(input, output, absent) &&
-                                  !(writes_plan && is_plan_file(input))) {
-        throw InputError(flag, "it would overwrite " + printable(input) + ", which is an input",
-                         "name another file");
-      }
-    }
-  }
 }
 
 int dispatch(std::vector<std::string> words, std::ostream& out, std::ostream& err) {

@@ -94,6 +94,10 @@ def test_ctrl_c_in_a_write_leaves_only_whole_files(folder, writer, interrupter):
         f"{READERS['config.toml']} -o data.toml",
         "simulate --model . --gpus h100 -o config.json",
         "calibrate runs.csv -o runs.csv",
+        "calibrate runs.csv -o layers.csv",
+        "calibrate runs.csv -o workload.json",
+        f"{ON_TABLE} -o nanotron.yaml",
+        f"{ON_TABLE} -o megatron.sh",
         "report plan.json -o plan.json",
         "export plan.json -o plan.json",
     ],
@@ -101,5 +105,18 @@ def test_ctrl_c_in_a_write_leaves_only_whole_files(folder, writer, interrupter):
 def test_an_input_is_not_written_over(folder, command):
     (folder / "model.json").rename(folder / "config.json")
     before = contents(folder)
-    assert "is an input" in refusal(run(folder, command))
+    assert "would overwrite" in refusal(run(folder, command))
     assert contents(folder) == before
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        f"{ON_TABLE} -o own.json",
+        f"{PROBE} -o own.json",
+        "report plan.json --no-what-if -o own.csv",
+        "report plan.json --no-what-if --format perfetto -o own.json",
+    ],
+)
+def test_an_earlier_result_is_replaced(folder, command):
+    assert [run(folder, command).returncode for _ in range(2)] == [0, 0]

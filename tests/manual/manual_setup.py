@@ -124,7 +124,11 @@ TINY_LLAMA = {
 PROVIDED = {
     "docs/partition.md": {"gnmt.txt": pipedream_chain(8), "bert.json": workload_chain(8)},
     "docs/probe.md": {
-        "cluster.json": {"nodes": [{"gpus": [{"type": "rtx4090"}, {"type": "rtx4090"}]}]},
+        "cluster.json": {
+            "format": "pipeplan/cluster",
+            "version": 1,
+            "nodes": [{"gpus": [{"type": "rtx4090"}, {"type": "rtx4090"}]}],
+        },
         "node0-gpus.csv": TWO_H100S,
         "node1-gpus.csv": TWO_H100S,
         "node0-topo.txt": "\tGPU0\tGPU1\nGPU0\t X \tNV18\nGPU1\tNV18\t X \n",
