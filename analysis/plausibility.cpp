@@ -35,6 +35,23 @@ void check_sizes(const Question& question) {
   }
 }
 
+void check_rates(const Question& question) {
+  const auto is_large = [](const LayerRow& row) { return row.output >= mebibytes(1); };
+  if (!question.model.config && std::ranges::none_of(question.model.table, is_large)) return;
+  const auto require_real = [](Bandwidth rate, const std::string& place) {
+    if (rate.bytes_per_second >= least_real_rate.bytes_per_second) return;
+    throw InputError(
+        place, fmt::format("{:g} bytes a second is too slow to be meant", rate.bytes_per_second),
+        "give the rate a unit, as in 12GB/s or 100Gb/s");
+  };
+  const Cluster& cluster = question.cluster;
+  if (cluster.nodes.size() > 1) require_real(cluster.network.bandwidth, "the network");
+  for (std::size_t i = 0; i < cluster.nodes.size(); ++i) {
+    require_real(cluster.nodes[i].link.bandwidth, fmt::format("the link of node {}", i));
+    require_real(cluster.nodes[i].host_link, fmt::format("the host_link of node {}", i));
+  }
+}
+
 void warn_of_oversized_cards(const Cluster& cluster, std::vector<std::string>& warnings) {
   std::set<std::string> named;
   for (const Gpu& gpu : cluster.gpus) {
@@ -75,6 +92,7 @@ void warn_of_totals(const LayerTable& table, std::vector<std::string>& warnings)
 void check_plausible(const Request& request, Resolved& resolved) {
   const Question& question = resolved.question;
   check_sizes(question);
+  check_rates(question);
   warn_of_oversized_cards(question.cluster, resolved.warnings);
   warn_of_unused_rows(question, resolved.warnings);
   warn_of_totals(question.model.table, resolved.warnings);

@@ -157,7 +157,10 @@ std::vector<int> JsonView::integers(int least, int most) const {
 }
 
 Bytes JsonView::bytes() const { return parse_bytes(text(), place()); }
-Bandwidth JsonView::bandwidth() const { return parse_bandwidth(text(), place()); }
+Bandwidth JsonView::bandwidth() const {
+  // A stored plan writes even a textbook case's rates as plain numbers.
+  return parse_bandwidth(value_->is_number() ? text() + " B/s" : text(), place());
+}
 Duration JsonView::duration() const { return parse_duration(text(), place()); }
 
 }  // namespace pipeplan

@@ -111,6 +111,10 @@ Bandwidth parse_bandwidth(std::string_view text, const std::string& place) {
   const std::string fix = "write a rate such as 12GB/s (bytes) or 100Gb/s (bits)";
   Reading reading = read(text, place, fix);
   std::string& unit = reading.unit;
+  if (unit.empty() && reading.number < least_real_rate.bytes_per_second) {
+    throw InputError(place, quote(text) + " has no unit, and is too slow to be bytes a second",
+                     fix);
+  }
   // One who types 16gb for a size means bytes by 12gb/s.
   if (unit.size() > 3 && unit.ends_with("b/s") && unit == lowercase(unit) && unit[0] != 'k') {
     throw InputError(place, quote(text) + " could be bits or bytes", fix);

@@ -10,6 +10,8 @@
 // returns only what is finite, not negative and within core/limits.h.
 namespace pipeplan {
 
+inline constexpr Bandwidth least_real_rate{1e6};  // A slower one has lost its unit.
+
 Bytes parse_bytes(std::string_view text, const std::string& place);          // 16GiB, 1.5 GB, 512
 Bandwidth parse_bandwidth(std::string_view text, const std::string& place);  // 12GB/s, 100Gb/s
 Duration parse_duration(std::string_view text, const std::string& place);    // 10us, 0.25

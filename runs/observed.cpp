@@ -25,12 +25,19 @@ std::optional<Counter> known_counter(const std::string& kind) {
   return std::nullopt;
 }
 
-double positive(const std::string& text, const std::string& place) {
-  const double value = parse_number(text, place);
+double plausible(double value, const std::string& text, const std::string& place) {
   if (value < 1e-6 || value > limits::seconds) {
     throw InputError(place, quote(text) + " cannot have been measured", "leave the cell blank");
   }
   return value;
+}
+
+double positive(const std::string& text, const std::string& place) {
+  return plausible(parse_number(text, place), text, place);
+}
+
+double step_seconds(const std::string& text) {
+  return plausible(to_seconds(parse_duration(text, "step_s")), text, "step_s");
 }
 
 MemoryReading reading(Counter counter, const std::string& gib, const std::string& place) {
@@ -38,7 +45,7 @@ MemoryReading reading(Counter counter, const std::string& gib, const std::string
 }
 
 std::optional<double> step_of(const Cells& measured, const Cells& settings) {
-  if (measured.has("step_s")) return positive(measured.text("step_s"), "step_s");
+  if (measured.has("step_s")) return step_seconds(measured.text("step_s"));
   if (!measured.has("tokens_per_s")) return std::nullopt;
   double tokens = 1;
   for (const char* column : {"seq", "micro_batch", "microbatches"}) {

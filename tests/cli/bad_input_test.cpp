@@ -70,7 +70,8 @@ TEST(BadInput, NamesAndSizes) {
        {"--global-batch 7 --micro-batch 2", "--global-batch: 7 is not a multiple", "use 8"},
        {"--global-batch 7 --dp 2", "--dp: 7 micro-batches", "multiple"},
        {"--global-batch 9999999", "over the limit", "lower it"},
-       {"--link 1B/s", "too long to simulate", "rates"},
+       {"--link 1B/s", "node 0: 1 bytes a second is too slow", "a unit"},
+       {"--link 1MB/s --microbatches 20000 --frames 801", "too long to simulate", "rates"},
        {"--lorra 8", "unknown flag '--lorra'", "did you mean '--lora'"},
        {"--lora", "--lora", "--help"}});
   expect_refused("", {{"", "no command", "plan"},

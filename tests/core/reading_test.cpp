@@ -19,7 +19,9 @@ TEST(Quantity, ReadsUsualSpellings) {
   EXPECT_EQ(parse_bandwidth("10GbE", "").bytes_per_second, 1.25e9);
   EXPECT_EQ(parse_bandwidth("100GB/s", "").bytes_per_second, 100e9);
   EXPECT_EQ(parse_bandwidth("1GiB/s", "").bytes_per_second, 1073741824);
-  EXPECT_EQ(parse_bandwidth("5000", "").bytes_per_second, 5000);
+  EXPECT_EQ(parse_bandwidth("5e9", "").bytes_per_second, 5e9);
+  EXPECT_EQ(parse_bandwidth("5000B/s", "").bytes_per_second, 5000);
+  EXPECT_TRUE(contains(refusal([] { parse_bandwidth("400", ""); }), "has no unit"));
   EXPECT_EQ(parse_duration("10us", ""), 10us);
   EXPECT_EQ(parse_duration("0.25", ""), 250ms);
   EXPECT_EQ(parse_share("3%", ""), 0.03);

@@ -122,3 +122,11 @@ def test_a_list_in_a_cell_is_not_a_decimal(tmp_path):
     runs = sample("runs.csv").replace("8,2,1,4096,1,64,none", '8,2,2,4096,1,64,"2,4"')
     (tmp_path / "runs.csv").write_text(runs)
     assert "recompute: '2,4' is not supported" in run(tmp_path, "predict runs.csv").stderr
+
+
+def test_a_rate_that_has_lost_its_unit_is_refused(tmp_path):
+    node = {"gpus": [{"type": "h100", "count": 2}], "link": {"bandwidth": 450}}
+    (tmp_path / "cluster.json").write_text(json.dumps({"nodes": [node]}))
+    job = "simulate --model llama-3.2-1b"
+    assert "too slow" in refusal(run(tmp_path, f"{job} --cluster cluster.json"))
+    assert "too slow" in refusal(run(tmp_path, f"{job} --gpus 2xh100 --link 12"))

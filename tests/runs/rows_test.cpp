@@ -132,6 +132,7 @@ TEST(Rows, MeasurementsAreReadAsTheTableDefinesThem) {
   EXPECT_EQ(doubted.time_doubt, "slow_network");
   EXPECT_EQ(doubted.memory_doubt, "");
   EXPECT_EQ(one({{"status", "oom"}}).row.observed.fits, false);
+  EXPECT_EQ(one({{"step_s", "250 ms"}}).row.observed.step_s, 0.25);
   EXPECT_FALSE(one({{"status", "error"}, {"step_s", "1"}}).row.observed.step_s);
 }
 
