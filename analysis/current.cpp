@@ -35,7 +35,7 @@ void add_current(const Request& request, Answer& answer) {
   answer.assumptions.insert(answer.assumptions.begin(), current.assumptions.begin(),
                             current.assumptions.end());
 
-  const Pins& layout = current.layout;
+  const Pins layout = answer.searched ? current.layout : pins_of(answer.outcome.plan);
   Question question = answer.question;
   Job& job = question.job;
   job.micro_batch = request.job.micro_batch.value_or(1);

@@ -6,6 +6,21 @@
 
 namespace pipeplan {
 
+namespace {
+
+// A partitioner's cuts move with the job: one that counts trained parameters, with an adapter.
+bool partitioner_gives(const Problem& problem, const Pins& asked, const Plan& plan) {
+  if (plan.stage_count() == 1) return true;
+  try {
+    const std::string method = asked.partition.value_or(problem.target().default_partition);
+    return nonempty_partition(problem, method, plan.stage_count()) == plan.split();
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
+}  // namespace
+
 Trials::Trials(Request asked, const Resolved& resolved, const std::optional<Plan>& simulated)
     : asked_(std::move(asked)), start_(asked_), was_simulated_(simulated.has_value()) {
   start_.pins = simulated ? pins_of(*simulated) : resolved.pins;
@@ -15,7 +30,7 @@ Trials::Trials(Request asked, const Resolved& resolved, const std::optional<Plan
   if (resolved.pins.is_micro_batch_open && !simulated) start_.job.micro_batch.reset();
 }
 
-FlagEdit Trials::edit_for(Request changed, const Plan& plan) const {
+FlagEdit Trials::edit_for(Request changed, const Problem& problem, const Plan& plan) const {
   Request before = asked_;
   if (was_simulated_) {
     // `simulate` has to be told each choice that it would not make by itself.
@@ -35,6 +50,9 @@ FlagEdit Trials::edit_for(Request changed, const Plan& plan) const {
         (changed.pins.recompute.size() < asked_.pins.recompute.size() ||
          changed.pins.offload.size() < asked_.pins.offload.size())) {
       before.pins.stages = asked_.pins.stages;
+    }
+    if (!asked_.pins.split && !partitioner_gives(problem, asked_.pins, plan)) {
+      before.pins.split.reset();
     }
     if (changed.pins.split != before.pins.split) before.pins.partition = asked_.pins.partition;
     if (changed.cluster.gpus != before.cluster.gpus ||
@@ -63,7 +81,7 @@ std::optional<Option> Trials::plan_with(Planner planner, const Change& change) c
     const Problem problem(resolved.question);
     const std::optional<Outcome> outcome = planner(problem, checked_pins(problem, resolved.pins));
     if (!outcome) return std::nullopt;
-    return Option{change.description, edit_for(change.request, outcome->plan),
+    return Option{change.description, edit_for(change.request, problem, outcome->plan),
                   problem.at_size(outcome->plan.micro_batch).job, *outcome};
   } catch (const InputError&) {
     return std::nullopt;

@@ -33,7 +33,7 @@ class Trials {
 
   std::optional<Option> plan_with(Planner planner, const Change& change) const;
   std::optional<Option> in_full(const Change& change, std::optional<Option> quick) const;
-  FlagEdit edit_for(Request changed, const Plan& plan) const;
+  FlagEdit edit_for(Request changed, const Problem& problem, const Plan& plan) const;
 
   Request asked_;
   Request start_;

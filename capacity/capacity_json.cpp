@@ -15,8 +15,8 @@ Json nullable(const std::optional<Value>& value) {
 }
 
 Json heading(const char* question) {
-  return {{"format", capacity_format},
-          {"version", capacity_format_version},
+  return {{"format", capacity_format().name},
+          {"version", capacity_format().version},
           {"written_by", "pipeplan " PIPEPLAN_VERSION},
           {"question", question}};
 }

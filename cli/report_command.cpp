@@ -43,10 +43,8 @@ ReportFormat format_of(const Arguments& arguments) {
 }
 
 ReportSubject subject_of(const JsonView& file, bool tries_hardware) {
-  const bool is_capacity = has_format(file, capacity_format);
-  if (is_capacity) {
-    check_format(file, {capacity_format, capacity_format_version, "capacity", "pipeplan capacity"});
-  }
+  const bool is_capacity = has_format(file, capacity_format().name);
+  if (is_capacity) check_format(file, capacity_format());
   ReportSubject subject{is_capacity ? chosen_plan(file) : file,
                         is_capacity ? std::optional(file) : std::nullopt};
   const StoredPlan stored = read_plan(subject.plan);

@@ -116,8 +116,8 @@ void check_model(const PlanExport& plan, const std::string& path, FileUpdate& up
 
 // An answer of `capacity --max` holds the plan for the value that it found.
 JsonView plan_inside(const JsonView& file) {
-  if (!has_format(file, capacity_format) || !file.find("plan")) return file;
-  check_version(file, {capacity_format, capacity_format_version, "capacity"});
+  if (!has_format(file, capacity_format().name) || !file.find("plan")) return file;
+  check_version(file, capacity_format());
   return file.at("plan");
 }
 
@@ -131,6 +131,13 @@ std::optional<std::string> spare_gpus_note(const PlanExport& plan) {
       "grow. "
       "To plan from this file again, add --global-batch {}",
       used, all, plan.question.job.global_batch);
+}
+
+std::optional<std::string> order_note(const PlanExport& plan) {
+  const std::vector<int> order = plan.outcome.plan.gpu_order();
+  if (std::ranges::is_sorted(order)) return std::nullopt;
+  return "the plan takes the GPUs in an order of its own, which only the launch line says: in the "
+         "usual one it may not fit";
 }
 
 // The file also gives the model and the size of a sample, which an update leaves alone.
@@ -150,6 +157,10 @@ std::optional<std::string> other_job(const PlanExport& plan, const std::string& 
       pixels(own.resolution) > pixels(job.resolution)) {
     return "its samples are larger than those that were planned for: make them smaller, or plan "
            "--from this file";
+  }
+  if (own.eval_micro_batch > job.eval_micro_batch) {
+    return fmt::format("it evaluates more samples at a time than the {} that were planned for",
+                       job.eval_micro_batch);
   }
   if (own.lora_rank && !job.lora) {
     return "it trains an adapter, and the plan is for all the weights";
@@ -240,7 +251,8 @@ FileUpdate update_file(const PlanExport& plan, const std::string& path) {
     write_file_atomically(path, bytes);
   }
   update.difference = difference(before, after, path);
-  for (const std::optional<std::string>& note : {other_job(plan, path), spare_gpus_note(plan)}) {
+  for (const std::optional<std::string>& note :
+       {other_job(plan, path), spare_gpus_note(plan), order_note(plan)}) {
     if (note) update.notes.push_back(printable(path) + ": " + *note);
   }
   return update;

@@ -9,6 +9,7 @@
 #include "core/quantity.h"
 #include "core/stored.h"
 #include "frameworks/framework.h"
+#include "planner/pins.h"
 
 namespace pipeplan {
 namespace {
@@ -53,6 +54,18 @@ void keep_or_take(std::optional<Value>& value, const std::optional<Value>& other
   if (!value) value = other;
 }
 
+// Whether --order, if it is given, lists whole replicas of the file's pipeline.
+bool order_suits(const Pins& file, const Pins& flags) {
+  if (!flags.gpu_order) return true;
+  if (!file.stages) return false;
+  const Pins teams{.tensor = flags.tensor.empty() ? file.tensor : flags.tensor,
+                   .context = flags.context ? flags.context : file.context};
+  const std::int64_t each = replica_gpus(teams, *file.stages);
+  const std::int64_t listed = std::ssize(*flags.gpu_order);
+  const std::optional<int> replicas = flags.replicas ? flags.replicas : file.replicas;
+  return replicas ? listed == each * *replicas : listed % each == 0;
+}
+
 // A flag that changes the pipeline's shape drops the file's cuts, which were made for the old one.
 Pins overridden(Pins file, const Pins& flags) {
   Pins pins = flags;
@@ -60,7 +73,7 @@ Pins overridden(Pins file, const Pins& flags) {
   if (flags.chunks && !flags.schedule) file.schedule.reset();
   const bool keeps_ranks =
       flags.stages.value_or(file.stages.value_or(0)) == file.stages.value_or(0) && !flags.split &&
-      !flags.gpu_order;
+      order_suits(file, flags);
   const bool keeps_stages = keeps_ranks && !flags.chunks && !flags.schedule;
   if (!flags.split && !flags.partition) {
     if (keeps_stages ||
@@ -96,7 +109,7 @@ void settle_replicas(Pins& layout, int gpus, std::vector<std::string>& assumptio
     layout.stages =
         std::max(1, static_cast<int>(layout.split->size() + 1) / layout.chunks.value_or(1));
   }
-  if (!layout.stages && layout.gpu_order) gpus = static_cast<int>(layout.gpu_order->size());
+  if (layout.gpu_order) gpus = static_cast<int>(layout.gpu_order->size());
   const std::int64_t team =
       std::int64_t{layout.tensor.empty() ? 1 : layout.tensor.front()} * layout.context.value_or(1);
   const auto share_of = [&](int ways) { return std::max(1, static_cast<int>(gpus / team / ways)); };
@@ -134,6 +147,13 @@ ImportedConfig import_plan(const StoredPlan& stored, Request& request) {
   copy.job = request.job;
   request = copy;
   return result;
+}
+
+void simulate_as_stored(Request& request, const StoredPlan& stored, const std::string& path,
+                        bool keeps_target) {
+  if (!keeps_target) request.target = find_framework(stored.target, printable(path)).target;
+  fill_from_plan(request, stored);
+  request.current = {path, stored.target, request.pins};
 }
 
 }  // namespace
@@ -175,7 +195,9 @@ void fill_from_config(Request& request, const std::string& path, bool keeps_targ
   CurrentSetup current{path};
   ImportedConfig file;
   if (is_plan_file(path)) {
-    file = import_plan(read_plan(JsonView::read(path)), request);
+    const StoredPlan stored = read_plan(JsonView::read(path));
+    if (is_simulated) return simulate_as_stored(request, stored, path, keeps_target);
+    file = import_plan(stored, request);
   } else {
     ConfigFile config(path);
     file = import_by_content(config, request.model.has_value());

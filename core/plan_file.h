@@ -4,13 +4,16 @@
 
 #include "core/answer.h"
 #include "core/cluster_spec.h"
+#include "core/stored.h"
 
 namespace pipeplan {
 
 inline constexpr const char* plan_format = "pipeplan/plan";
 inline constexpr int plan_format_version = 1;
-inline constexpr const char* capacity_format = "pipeplan/capacity";
-inline constexpr int capacity_format_version = 1;
+
+inline Format capacity_format() {
+  return {"pipeplan/capacity", 1, "capacity", "pipeplan capacity"};
+}
 
 std::string plan_json(const Answer& answer);
 

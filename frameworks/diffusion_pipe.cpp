@@ -8,6 +8,10 @@
 namespace pipeplan {
 namespace {
 
+std::string evaluation_line(const Job& job) {
+  return fmt::format("eval_micro_batch_size_per_gpu = {}", job.eval_micro_batch);
+}
+
 std::vector<std::string> config_lines(const Question& question, const Plan& plan) {
   const Job& job = question.job;
   std::vector<std::string> lines{fmt::format("pipeline_stages = {}", plan.stage_count())};
@@ -18,6 +22,7 @@ std::vector<std::string> config_lines(const Question& question, const Plan& plan
     lines.push_back(fmt::format("blocks_to_swap = {}", plan.swapped_blocks()));
   }
   lines.push_back(fmt::format("micro_batch_size_per_gpu = {}", job.micro_batch));
+  if (job.eval_micro_batch != job.micro_batch) lines.push_back(evaluation_line(job));
   lines.push_back(fmt::format("gradient_accumulation_steps = {}", plan.microbatches()));
   lines.push_back(
       fmt::format("activation_checkpointing = {}", plan.recompute().front() == Recompute::full));
@@ -92,6 +97,11 @@ FileKeys diffusion_pipe_keys(const Question& question, const Plan& plan, const s
     keys.notes.push_back(
         fmt::format("the micro-batch sizes are left as they were: the largest bucket's must be {}",
                     job.micro_batch));
+  }
+  if (is_kept("eval_micro_batch_size_per_gpu", "[")) {
+    std::erase(keys.set, evaluation_line(job));
+  } else if (job.eval_micro_batch == job.micro_batch && is_kept("eval_datasets", "=")) {
+    keys.reset.push_back(evaluation_line(job));
   }
   if (!question.model.config) return keys;
   keys.set.push_back(fmt::format("model.dtype = '{}'", torch_name(job.compute)));

@@ -1,4 +1,5 @@
 #include "core/text.h"
+#include "tests/cli/configs.h"
 #include "tests/cli/run.h"
 
 namespace pipeplan::testing {
@@ -126,6 +127,11 @@ TEST(Remedies, OfASimulationHoldWhenPasted) {
     expect_remedies_hold("simulate" + founding_case + flags);
   }
   expect_remedies_hold("simulate --model llama-3.1-8b --gpus 4xa100-80g --dp 4");
+  expect_remedies_hold("simulate --model llama-3.1-8b --gpus 6xrtx4090 --for deepspeed");
+  folder.write("data.toml", clips_toml);
+  std::string config = "partition_split = [25]\n" + wan_toml;
+  config.replace(config.find("parameters"), std::string_view("parameters").size(), "manual");
+  expect_remedies_hold("simulate --gpus rtx4080,rtx4090 --from " + folder.write("c.toml", config));
   expect_remedies_hold("simulate --model llama-3.2-3b --gpus 4xrtx4090 --pp 1 --shares 3,1");
   expect_remedies_hold("simulate --model llama-3.2-3b --gpus 4xrtx4090 --pp 2 --chunks 3");
   expect_remedies_hold(

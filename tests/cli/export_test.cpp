@@ -31,7 +31,7 @@ TEST_F(Export, TheUpdatedFileReadsBackAsThePlanAndKeepsItsComments) {
   const std::vector<std::array<std::string, 4>> cases{
       {"c.toml", wan_toml, "--gpus 3xrtx4090 --global-batch 6 --weights float8 --lora 16",
        "# the default"},
-      {"c.toml", wan_toml, "--gpus rtx4090", "# One card has 16 GB."},
+      {"c.toml", wan_toml, "--gpus rtx4090", "# One card has 16 GB, größer is dearer."},
       {"run.sh", megatron_script, "--gpus 8xa100-40g", "# four stages"},
       {"run.sh", megatron_script, "--gpus 8xh100 --pp 1 --tp 2 --recompute 3", "# four stages"},
       {"t.py", colossalai_script,
@@ -131,6 +131,26 @@ TEST_F(Export, NoOutputReplacesAConfig) {
   EXPECT_EQ(run(again).status, 0);
   EXPECT_EQ(run(again).status, 0);
   EXPECT_EQ(run(fmt::format("plan --from {0} -o {0}", saved)).status, 0);
+}
+
+TEST_F(Export, TheEvaluationsBatchReachesTheConfig) {
+  const std::string evaluated = "eval_datasets = ['data.toml']\neval_micro_batch_size_per_gpu = ";
+  for (const int size : {1, 2}) {
+    const std::string path = folder.write("c.toml", fmt::format("{}32\n{}", evaluated, wan_toml));
+    save(fmt::format("simulate --gpus 2xh100 --from {} --eval-micro-batch {}", path, size));
+    ASSERT_EQ(update(path).status, 0);
+    EXPECT_TRUE(contains(read_text_file(path), fmt::format("{}{}\n", evaluated, size)));
+  }
+  const std::string listed = folder.write("c.toml", evaluated + "[[512, 32]]\n" + wan_toml);
+  EXPECT_TRUE(contains(update(listed).err, "evaluates more samples at a time than the 2"));
+}
+
+TEST_F(Export, SaysWhenOnlyTheLaunchLineHoldsTheOrder) {
+  const std::string path = folder.write("c.toml", wan_toml);
+  save("simulate" + founding_case + " --order 1,0 --split 25");
+  EXPECT_TRUE(contains(update(path).err, "an order of its own"));
+  save("simulate" + founding_case + " --split 15");
+  EXPECT_EQ(update(path).err.find("an order of its own"), std::string::npos);
 }
 
 TEST_F(Export, RefusesAFileThatThePlanWouldBreak) {

@@ -54,6 +54,34 @@ TEST_F(From, SimulateTakesTheLayoutAndFlagsOverrideIt) {
             R"(2 4 4 1 "none" [2,1024,5120])");
 }
 
+TEST_F(From, AnOrderChangesOnlyTheOrder) {
+  const std::string manual =
+      "partition_split = [25]\n" + changed(wan_toml, "'parameters'", "'manual'");
+  const std::string command =
+      "simulate --gpus rtx4080,rtx4090 --optimizer adamw" + from("c.toml", manual);
+  EXPECT_EQ(split_of(answer(command + " --order 1,0")), "[25]");
+  EXPECT_TRUE(answer(command + " --order 1,0").at("fits").flag());
+  const std::string script = "simulate --gpus 8xh100" + from("train.sh", megatron_script);
+  EXPECT_EQ(answer(script + " --order 0-7").at("layout").dump(),
+            answer(script).at("layout").dump());
+  EXPECT_EQ(implied(answer(script + " --order 4-7")), R"(1 32 1 4 "interleaved" [1,2048,4096])");
+}
+
+TEST_F(From, APlanFileSimulatesAsItWasSaved) {
+  const std::string saved = folder.path("plan.json");
+  const std::string order = folder.write("order.csv", "0F0,0F1,0B0,0B1\n1F0,1B0,1F1,1B1\n");
+  for (const std::string& job : std::vector<std::string>{
+           founding_case + " --order 1,0 --split 25",
+           " --model llama-3.1-8b --gpus 4xa100-40g --dp 2 --shares 5,3",
+           " --model gpt2 --seq 256 --gpus 2xh100 --microbatches 2 --schedule " + order}) {
+    const JsonView original = answer(fmt::format("simulate{} -o {}", job, saved));
+    const JsonView again = answer("simulate --from " + saved);
+    for (const char* key : {"step_s", "devices", "layout"}) {
+      EXPECT_EQ(again.at(key).dump(), original.at(key).dump()) << job;
+    }
+  }
+}
+
 TEST_F(From, TheLargestBucketCountsItsBatchAndItsRounding) {
   const auto sample = [&](const std::string& dataset, const std::string& keys) {
     folder.write("data.toml", dataset);
