@@ -127,12 +127,13 @@ void StageBuilder::add_layer() {
   timing_.backward += passes.backward;
   timing_.weight_gradient += layer.weight_gradient;
 
+  // First, since the head's own backward does not yet hold the gradient that it makes.
+  const StateCost state = is_tied ? tie_ends(layer.state, *gpu_.tied_copy) : layer.state;
   activations_.add_layer(memory, use);
   if (index == first_ && !use.is_offloaded) {
     saved_input_ = use.is_recomputed ? memory.checkpoint : memory.saved_input;
   }
 
-  const StateCost state = is_tied ? tie_ends(layer.state, *gpu_.tied_copy) : layer.state;
   add(state_, data_parallel_.share_of(state));
   data_parallel_.add_layer(setting_.links.data, state, {layer.forward, layer.backward}, passes);
   gather_gradient(memory.output_gradient);

@@ -83,6 +83,14 @@ TEST(Stage, TiedEndsOnOneGpuHoldThreeGradientsOfTheTable) {
   EXPECT_EQ(cost_of(question, 0, 28).memory.backward.total().count, mebibytes(3375).count);
 }
 
+// PyTorch's peak is in the loss's backward, before the head has made its gradient of the table.
+TEST(Stage, TheTiedGradientIsNotHeldBesideTheLogits) {
+  Question question = preset("gemma-2-2b", {.seq = 4096}, {.counts_working_memory = true});
+  const Bytes tied = cost_of(question, 0, 28).memory.backward.total();
+  question.model.config = question.model.config.value().with("tie_word_embeddings", "false");
+  EXPECT_EQ(tied.count, cost_of(question, 0, 28).memory.backward.total().count);
+}
+
 TEST(Stage, QuantisingHoldsTheLargestMatrixAtLoading) {
   const Question question =
       preset("llama-3.1-8b", {.seq = 128, .weights = DType::nf4, .lora = Lora{8}},
