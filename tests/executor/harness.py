@@ -26,6 +26,14 @@ def needs(module):
     return pytest.importorskip(module) if ON_GPU else importlib.import_module(module)
 
 
+def published_model(name):
+    """Its folder. The files are named, since not every mirror of the hub can list them."""
+    download = needs("huggingface_hub").hf_hub_download
+    for file in ("tokenizer.json", "tokenizer_config.json", "model.safetensors"):
+        download(name, file)
+    return os.path.dirname(download(name, "config.json"))
+
+
 @functools.cache
 def cards():
     names = subprocess.check_output(

@@ -4,7 +4,7 @@ import copy
 import math
 
 import pytest
-from harness import ON_GPU, ROOT, gpus, losses, needs
+from harness import ON_GPU, ROOT, gpus, losses, needs, published_model
 from models import LANGUAGE, WAN, WITHOUT_DROPOUT, sample_flags
 
 torch = needs("torch")
@@ -323,9 +323,7 @@ def test_wans_gradients_equal_diffusers(desk):
 
 @pytest.mark.skipif(ON_GPU, reason="it downloads the model")
 def test_gpt2_equals_transformers_and_trains_on_unequal_ranks(desk):
-    folder = needs("huggingface_hub").snapshot_download(
-        "openai-community/gpt2", allow_patterns=["*.json", "merges.txt", "model.safetensors"]
-    )
+    folder = published_model("openai-community/gpt2")
     licence = (ROOT / "LICENSE").read_text()
     ids = transformers.AutoTokenizer.from_pretrained(folder)(" ".join(licence.split()))["input_ids"]
     ids = ids[: 8 * 64 + 1]

@@ -3,7 +3,7 @@
 import math
 
 import pytest
-from harness import ON_GPU, ROOT, gpus, losses, needs
+from harness import ON_GPU, ROOT, gpus, losses, needs, published_model
 from models import FLAN, T5
 from test_against_libraries import (
     assert_same_gradients,
@@ -151,9 +151,7 @@ def test_bad_pairs_are_refused(desk):
 @pytest.mark.skipif(ON_GPU, reason="it downloads the model")
 @pytest.mark.parametrize("name", ["google-t5/t5-small", "google/flan-t5-small"])
 def test_a_published_model_equals_transformers(desk, name):
-    folder = needs("huggingface_hub").snapshot_download(
-        name, allow_patterns=["config.json", "tokenizer*.json", "model.safetensors"]
-    )
+    folder = published_model(name)
     tokenise = transformers.AutoTokenizer.from_pretrained(folder)
     licence = " ".join((ROOT / "LICENSE").read_text().split())
     ids = tokenise(f"summarize: {licence}", max_length=140, truncation=True)["input_ids"]

@@ -55,7 +55,17 @@ def train_with(plan, rank):
         )
 
 
+def greet_only_other_ranks(rank):
+    """torch opens its links by a send to each neighbouring stage. At the turn of a V that is the
+    rank itself, which NCCL allows and Gloo does not."""
+    greetings = PipelineStage._get_init_p2p_neighbors_ops
+    PipelineStage._get_init_p2p_neighbors_ops = lambda stage: [
+        greeting for greeting in greetings(stage) if greeting.group_peer != rank
+    ]
+
+
 def run_rank(rank, plans, folder):
+    greet_only_other_ranks(rank)
     os.chdir(folder)
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     dist.init_process_group("gloo", init_method=f"file://{folder}/store", rank=rank, world_size=2)
