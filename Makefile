@@ -12,7 +12,7 @@ TORCH := $(if $(filter file,$(origin PYTHON)),$(VENV)/torch)
 all:
 	@scripts/install-packages build $$(python3 -c 'import importlib.util as u; \
 	  print("executor" if u.find_spec("torch") else "")' 2>/dev/null)
-	cmake --preset default
+	cmake --preset default $(CMAKE_FLAGS)
 	cmake --build --preset default --parallel $(JOBS) --target programs
 
 executor: $(TORCH)
@@ -32,7 +32,8 @@ test: configure-tests
 	cmake --build --preset test --parallel $(JOBS)
 	ctest --preset test --parallel $(JOBS)
 	$(VENV)/bin/pytest tests/accuracy tests/executor tests/exports tests/inputs tests/manual \
-	  tests/package tests/properties tests/release tests/reports -q -ra --numprocesses $(JOBS) --maxprocesses 4
+	  tests/package tests/properties tests/release tests/reports -q -ra \
+	  --numprocesses $(JOBS) --maxprocesses 4 --dist worksteal
 
 # A machine that was only handed build/carry builds nothing.
 test-gpu: $(if $(wildcard $(VENV)),,$(if $(wildcard build/carry),,first-build))
