@@ -42,6 +42,11 @@ inline ::testing::AssertionResult contains(const std::string& text, const std::s
   return ::testing::AssertionFailure() << "no '" << part << "' in:\n" << text;
 }
 
+// Throws if `text` has no `old`.
+inline std::string changed(std::string text, const std::string& old, const std::string& fresh) {
+  return text.replace(text.find(old), old.size(), fresh);
+}
+
 // The message of the InputError that `action` throws.
 template <typename Action>
 std::string refusal(const Action& action) {

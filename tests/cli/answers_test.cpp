@@ -129,8 +129,7 @@ TEST(Remedies, OfASimulationHoldWhenPasted) {
   expect_remedies_hold("simulate --model llama-3.1-8b --gpus 4xa100-80g --dp 4");
   expect_remedies_hold("simulate --model llama-3.1-8b --gpus 6xrtx4090 --for deepspeed");
   folder.write("data.toml", clips_toml);
-  std::string config = "partition_split = [25]\n" + wan_toml;
-  config.replace(config.find("parameters"), std::string_view("parameters").size(), "manual");
+  const std::string config = "partition_split = [25]\n" + changed(wan_toml, "parameters", "manual");
   expect_remedies_hold("simulate --gpus rtx4080,rtx4090 --from " + folder.write("c.toml", config));
   expect_remedies_hold("simulate --model llama-3.2-3b --gpus 4xrtx4090 --pp 1 --shares 3,1");
   expect_remedies_hold("simulate --model llama-3.2-3b --gpus 4xrtx4090 --pp 2 --chunks 3");

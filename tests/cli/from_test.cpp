@@ -15,10 +15,6 @@ class From : public ::testing::Test {
     return " --from " + folder.write(name, text);
   }
 
-  static std::string changed(std::string text, const std::string& old, const std::string& fresh) {
-    return text.replace(text.find(old), old.size(), fresh);
-  }
-
   // The micro-batch, the micro-batches, the replicas, the ranks, the schedule and the boundary.
   static std::string implied(const JsonView& plan) {
     std::vector<std::string> parts;

@@ -4,10 +4,6 @@
 namespace pipeplan::testing {
 namespace {
 
-std::string replaced(std::string text, const std::string& from, const std::string& to) {
-  return text.replace(text.find(from), from.size(), to);
-}
-
 TEST(PlanFile, SimulatesToTheSameNumbersWithoutItsInputs) {
   const TemporaryFolder folder;
   const std::string table = folder.path("t.csv");
@@ -102,15 +98,15 @@ TEST(PlanFile, ADamagedOneIsRefused) {
       {good.substr(0, good.size() / 2), "not valid JSON"},
       {"[]", "an object is needed"},
       {"{}", "not a plan file"},
-      {replaced(good, R"("version": 1)", R"("version": 2)"), "upgrade pipeplan"},
-      {replaced(good, "      15\n", "      16\n"), "layout.split: this summary disagrees"},
-      {replaced(good, R"("tp": 1)", R"("tp": 2)"), "layout.tp: this summary disagrees"},
-      {replaced(good, R"("zero": 0)", R"("zero": 7)"), "layout.zero"},
-      {replaced(good, R"("first_layer": 15)", R"("first_layer": 14)"),
+      {changed(good, R"("version": 1)", R"("version": 2)"), "upgrade pipeplan"},
+      {changed(good, "      15\n", "      16\n"), "layout.split: this summary disagrees"},
+      {changed(good, R"("tp": 1)", R"("tp": 2)"), "layout.tp: this summary disagrees"},
+      {changed(good, R"("zero": 0)", R"("zero": 7)"), "layout.zero"},
+      {changed(good, R"("first_layer": 15)", R"("first_layer": 14)"),
        "groups[0].stages[1]: the stage does not start"},
-      {replaced(good, R"("end_layer": 42)", R"("end_layer": 41)"), "41 layers"},
-      {replaced(good, R"("frames": 17)", R"("frames": 18)"), "4n+1"},
-      {replaced(good, R"("target": "diffusion-pipe")", R"("target": "x")"), "inputs.target"}};
+      {changed(good, R"("end_layer": 42)", R"("end_layer": 41)"), "41 layers"},
+      {changed(good, R"("frames": 17)", R"("frames": 18)"), "4n+1"},
+      {changed(good, R"("target": "diffusion-pipe")", R"("target": "x")"), "inputs.target"}};
   for (const auto& [text, message] : cases) {
     const Result result = run("simulate " + folder.write("plan.json", text));
     EXPECT_EQ(result.status, 2) << message;
