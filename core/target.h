@@ -67,6 +67,7 @@ struct Habits {
   bool keeps_logits = false;       // Through the backward.
   bool keeps_last_logits = false;  // And those of the micro-batch before.
   bool retains_graph = false;      // A split backward frees nothing until its second part.
+  bool chunks_head = false;        // Autograd then sums its gradient over the chunks of logits.
   int logit_chunks = 1;
   std::vector<std::string> recomputed;  // The ends of operators' names. Empty: all of a block's.
 

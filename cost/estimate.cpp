@@ -120,10 +120,7 @@ class LayerEstimate {
     if (target.habits.keeps_spare_gradients && role() == LayerRole::block) {
       own_.cost.table += spare_gradients(parameters_.own);
     }
-    if (target.habits.keeps_last_logits && role() == LayerRole::logits) {
-      const Operator& loss = graph.operators[graph.layers[index].end - 1];
-      own_.cost.table += graph.tensors[loss.inputs[0]].type.bytes();
-    }
+    if (target.habits.keeps_last_logits && role() == LayerRole::logits) own_.cost.table += logits();
   }
 
   void add_to(GpuProfile& gpu, const KernelTimer& timer) const {
@@ -134,11 +131,11 @@ class LayerEstimate {
     };
     const LayerWork& passes = work_.layers[index_];
     LayerCost cost{.state = timed(own_),
-                   .memory = as_kept_by(target_, role(), passes.memory),
+                   .memory = kept(passes.memory),
                    .weight_gradient = timer.run(passes.weight_gradient, host_time(Pass::backward)),
                    .forward_traffic = passes.forward_traffic,
                    .backward_traffic = passes.backward_traffic,
-                   .selective_memory = as_kept_by(target_, role(), work_.selective[index_].memory)};
+                   .selective_memory = kept(work_.selective[index_].memory)};
     cost.forward = time_pass(timer, passes.forward, Pass::forward, cost.forward_traffic);
     cost.backward = time_pass(timer, passes.backward, Pass::backward, cost.backward_traffic);
     if (index_ == 0) cost.state.optimizer += target_.host.per_step;
@@ -155,6 +152,21 @@ class LayerEstimate {
 
  private:
   LayerRole role() const { return graph_.layers[index_].info.role; }
+
+  // Of a layer that ends with the loss.
+  Bytes logits() const {
+    const Operator& loss = graph_.operators[graph_.layers[index_].end - 1];
+    return graph_.tensors[loss.inputs[0]].type.bytes();
+  }
+
+  ActivationMemory kept(const ActivationMemory& traced) const {
+    ActivationMemory memory = as_kept_by(target_, role(), traced);
+    if (role() != LayerRole::logits || !target_.habits.chunks_head) return memory;
+    const Bytes matrix = own_.cost.trained_weights + tied_.cost.trained_weights;
+    memory.backward_working =
+        std::max(memory.backward_working, chunked_head_working(target_.habits, matrix, logits()));
+    return memory;
+  }
 
   Duration host_time(Pass pass) const {
     return scaled(target_.host_time_per_kernel,

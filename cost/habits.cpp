@@ -62,6 +62,13 @@ ActivationMemory as_kept_by(const Target& target, LayerRole role, ActivationMemo
   return memory;
 }
 
+// The peak is at the first sum, which is not in place. By then the logits have given way to their
+// gradients, and two chunks of those are used up.
+Bytes chunked_head_working(const Habits& habits, Bytes matrix, Bytes logits) {
+  if (habits.logit_chunks == 1) return {};
+  return std::max(matrix * 3 - logits.scaled(2.0 / habits.logit_chunks), Bytes{});
+}
+
 bool is_recomputed(const Habits& habits, const std::string& name) {
   return habits.recomputed.empty() ||
          std::ranges::any_of(habits.recomputed,

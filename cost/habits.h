@@ -14,6 +14,9 @@ std::vector<Footprint> footprints_for(const Graph& graph, const Implementations&
 
 ActivationMemory as_kept_by(const Target& target, LayerRole role, ActivationMemory memory);
 
+// What a head in chunks holds above its saved `logits` while it sums the gradient of its `matrix`.
+Bytes chunked_head_working(const Habits& habits, Bytes matrix, Bytes logits);
+
 // `name` is an operator's of a block.
 bool is_recomputed(const Habits& habits, const std::string& name);
 

@@ -35,8 +35,8 @@ void fuse_kernels(Request& request) {
 // Only the logits are then whole.
 void chunk_loss(Request& request) {
   request.target.implementations[std::string(CrossEntropy::name)] = Implementation::fused;
-  // Compiled, each chunk's gradient is also used up before the next is made.
   if (request.target.implementations.contains(RmsNorm::name)) return;
+  // Compiled, each chunk of logits is also freed as its gradient is made.
   request.target.habits.logit_chunks = 8;
   request.target.habits.keeps_logits = true;
 }

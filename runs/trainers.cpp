@@ -104,6 +104,12 @@ Trainer fine_tuner(const std::string& name) {
   return trainer;
 }
 
+Trainer torchtune() {
+  Trainer trainer = fine_tuner("torchtune");
+  trainer.target.habits.chunks_head = true;
+  return trainer;
+}
+
 Trainer transformers() {
   Trainer trainer = fine_tuner("transformers");
   trainer.target.fuses_optimizer = false;
@@ -132,7 +138,7 @@ const std::vector<Trainer>& trainers() {
                                llmq(),
                                transformers_with_fsdp(),
                                transformers(),
-                               fine_tuner("torchtune"),
+                               torchtune(),
                                fine_tuner("litgpt"),
                                fine_tuner("diffusers"),
                                fine_tuner("simpletuner")};

@@ -91,6 +91,21 @@ TEST(Stage, TheTiedGradientIsNotHeldBesideTheLogits) {
   EXPECT_EQ(tied.count, cost_of(question, 0, 28).memory.backward.total().count);
 }
 
+// In units of the logits, which are here as large as the table, PyTorch 2.11 peaks at 3.766 with a
+// trained head in eight chunks and a compiled loss, and at 1.126 with a frozen one.
+TEST(Stage, AHeadInChunksSumsItsGradientBesideThoseOfTheLogits) {
+  const Target target{.counts_working_memory = true,
+                      .habits = {.keeps_logits = true, .chunks_head = true, .logit_chunks = 8}};
+  const auto peak = [](const Question& question) {
+    return cost_of(question, 29, 30).memory.backward.total().real() / (3072.0 * 128256 * 2);
+  };
+  Question question = preset("llama-3.2-3b", {.seq = 3072}, target);
+  EXPECT_NEAR(peak(question), 3.766, 0.06);  // The last norm's tensors are 0.05.
+  question.model.config = question.model.config.value().with("tie_word_embeddings", "false");
+  EXPECT_NEAR(peak(question), 3.766, 0.06);
+  EXPECT_NEAR(peak(preset("llama-3.2-3b", {.seq = 3072, .lora = Lora{8}}, target)), 1.126, 0.06);
+}
+
 TEST(Stage, QuantisingHoldsTheLargestMatrixAtLoading) {
   const Question question =
       preset("llama-3.1-8b", {.seq = 128, .weights = DType::nf4, .lora = Lora{8}},
